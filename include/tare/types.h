@@ -1,0 +1,49 @@
+/* What the runtime and the compiler have in common: statuses, element types and the ledger's handle. */
+#ifndef TARE_TYPES_H
+#define TARE_TYPES_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TARE_API __attribute__((visibility("default")))
+
+/* Any status but TARE_OK leaves a message for tare_last_error. */
+typedef enum tare_status {
+    TARE_OK = 0,
+    TARE_INVALID = 1,       /* an argument, a request or a file's content is wrong */
+    TARE_UNSUPPORTED = 2,   /* valid, but beyond this version of Tare or this CPU */
+    TARE_OUT_OF_MEMORY = 3, /* the system has none, or a ledger's limit was reached */
+    TARE_SYSTEM = 4,        /* the operating system or the C compiler failed */
+    TARE_TIMEOUT = 5,
+    TARE_INTERNAL = 6 /* a fault in Tare itself */
+} tare_status;
+
+/* The message of this thread's latest failure. It is valid until the thread's next call into Tare. */
+TARE_API const char *tare_last_error(void);
+
+/* Numbered as in ONNX's TensorProto. A bool takes one byte. */
+typedef enum tare_dtype {
+    TARE_F32 = 1,
+    TARE_U8 = 2,
+    TARE_I8 = 3,
+    TARE_U16 = 4,
+    TARE_I16 = 5,
+    TARE_I32 = 6,
+    TARE_I64 = 7,
+    TARE_BOOL = 9,
+    TARE_F16 = 10,
+    TARE_F64 = 11,
+    TARE_U32 = 12,
+    TARE_U64 = 13,
+    TARE_BF16 = 16
+} tare_dtype;
+
+/* An owner of memory, in a tree of owners. Any thread may use it. */
+typedef struct tare_ledger tare_ledger;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

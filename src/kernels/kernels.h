@@ -1,0 +1,107 @@
+/* The tuned float32 kernels that generated code calls. They are built once per target and linked into the artifact,
+ * so nothing here is ABI. A kernel has no state, allocates nothing and touches no byte outside its operands.
+ *
+ * Strides count elements. Any size may be 0. Results do not depend on the number of threads. A scratch size never
+ * shrinks when a size in the shape grows. Outputs are dense and overlap no operand. */
+#ifndef TARE_KERNELS_KERNELS_H
+#define TARE_KERNELS_KERNELS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "kernels/tiles.h"
+#include "tare/abi.h"
+
+/* What happens to a product, seen as [rows, columns], before it leaves the cache:
+ *
+ *     output[r, c] = clamp(product[r, c] * scale[c * scale_stride] + bias[c] + residual[r * residual_stride + c])
+ *
+ * A null pointer leaves its term out. The clamp is min(max(x, low), high), and keeps NaN. Then `block`, unless it is
+ * null, is called on rectangles of the output that cover it exactly once, from any thread. */
+typedef struct tare_epilogue {
+    const float *scale;
+    int64_t scale_stride; /* 0 or 1 */
+    const float *bias;
+    const float *residual;
+    int64_t residual_stride;
+    float low, high; /* -INFINITY and INFINITY for no clamp */
+    void (*block)(const tare_abi_call *call, int64_t row, int64_t rows, int64_t column, int64_t columns);
+} tare_epilogue;
+
+typedef struct tare_matrix {
+    const float *data;
+    int64_t row_stride, column_stride;
+} tare_matrix;
+
+/* ---- [rows, depth] x [depth, columns], with the right side packed ahead of time ---- */
+
+typedef struct tare_gemm_shape {
+    int64_t rows, depth, columns;
+} tare_gemm_shape;
+
+/* Fills all TARE_GEMM_PACKED_BYTES(depth, columns) bytes of `packed`. */
+void tare_gemm_pack(const tare_abi_call *call, int64_t depth, int64_t columns, tare_matrix right, float *packed);
+
+tare_abi_scratch tare_gemm_scratch(tare_gemm_shape shape, int32_t threads);
+void tare_gemm(const tare_abi_call *call, tare_gemm_shape shape, tare_matrix left, const float *packed, float *output,
+               const tare_epilogue *epilogue);
+
+/* ---- A batch of such products, with both sides as they come ---- */
+
+typedef struct tare_batch_axis {
+    int64_t size, left_stride, right_stride;
+} tare_batch_axis;
+
+/* The epilogue sees the output as [batch * rows, columns]. */
+tare_abi_scratch tare_matmul_scratch(tare_gemm_shape shape, int32_t threads);
+void tare_matmul(const tare_abi_call *call, tare_gemm_shape shape, int batch_rank, const tare_batch_axis *batch,
+                 tare_matrix left, tare_matrix right, float *output, const tare_epilogue *epilogue);
+
+/* ---- Convolution of a dense [batch, height, width, channels] image, padded with zeros ---- */
+
+typedef struct tare_conv_axis {
+    int64_t input, output, kernel, stride, dilation, pad_before;
+} tare_conv_axis;
+
+typedef struct tare_conv_shape {
+    int64_t batch, groups, input_channels, output_channels; /* channels count all groups */
+    tare_conv_axis height, width;
+} tare_conv_shape;
+
+/* `filter` is dense [output_channels, input_channels / groups, taps], where taps is the kernel's height * width.
+ * Fills all TARE_CONV_PACKED_BYTES(groups, input_channels, output_channels, taps) bytes of `packed`. */
+void tare_conv_pack(const tare_abi_call *call, int64_t groups, int64_t input_channels, int64_t output_channels,
+                    int64_t taps, const float *filter, float *packed);
+
+/* The epilogue sees the output as [batch * height * width, output_channels]. */
+tare_abi_scratch tare_conv_scratch(tare_conv_shape shape, int32_t threads);
+void tare_conv(const tare_abi_call *call, tare_conv_shape shape, const float *image, const float *packed, float *output,
+               const tare_epilogue *epilogue);
+
+/* ---- Attention, which never holds all the scores ---- */
+
+typedef struct tare_attention_shape {
+    int64_t batch, heads, queries, keys, key_size, value_size;
+} tare_attention_shape;
+
+/* [batch, heads, rows, columns]. Any stride may be 0. */
+typedef struct tare_heads {
+    const void *data;
+    int64_t batch_stride, head_stride, row_stride, column_stride;
+} tare_heads;
+
+/* scores = (mask ? query . key * scale : fill) + bias;  output = softmax(scores) . value */
+typedef struct tare_attention_operands {
+    tare_heads query, key, value; /* floats, with a column stride of 1 */
+    tare_heads mask;              /* bytes, [.., queries, keys]; null data keeps all */
+    tare_heads bias;              /* floats, [.., queries, keys]; null data adds nothing */
+    float scale, fill;
+    bool zero_nan_rows; /* a row whose softmax is NaN, as when all its scores are -inf, gives zeros instead of NaN */
+} tare_attention_operands;
+
+/* The output is [batch, queries, heads, value_size]. */
+tare_abi_scratch tare_attention_scratch(tare_attention_shape shape, int32_t threads);
+void tare_attention(const tare_abi_call *call, tare_attention_shape shape, const tare_attention_operands *operands,
+                    float *output);
+
+#endif
