@@ -1,0 +1,28 @@
+/* The order of passes, from an imported Graph to the source of an artifact. It touches no file. */
+#ifndef TARE_DRIVER_PIPELINE_H
+#define TARE_DRIVER_PIPELINE_H
+
+#include "ir/graph.h"
+
+/* The source includes "tare/abi.h" and headers of "kernels/", and embeds the constants from a file of this name,
+ * which the assembler must find. */
+#define TARE_CONSTANTS_FILE "constants.bin"
+
+typedef struct tare_pipeline_options {
+    const char *target;    /* a named target, never "native" */
+    const char *structure; /* the importer's fingerprint */
+
+    /* Null, or given the text of each stage under a file name such as "02-simplify.txt". It may raise. */
+    void (*observe)(void *context, const char *name, const tare_text *text);
+    void *context;
+} tare_pipeline_options;
+
+typedef struct tare_generated {
+    tare_text source;
+    tare_text constants;
+} tare_generated;
+
+/* The artifact's weights are those of `graph`, in the same order. The result is in the graph's arena. Raises. */
+tare_generated tare_generate(const tare_graph *graph, const tare_pipeline_options *options);
+
+#endif
