@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.18)
+project(Tare VERSION 0.1.0 LANGUAGES C DESCRIPTION "An ahead-of-time neural-network compiler and runtime")
+
+option(TARE_WARNINGS_AS_ERRORS "Stop at a warning" OFF)
+option(TARE_TESTS "Build the C tests, if cmocka is installed" ON)
+set(TARE_SANITIZE "" CACHE STRING "Empty, address (with undefined behaviour and leaks) or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/archives)
+
+include(GNUInstallDirs)
+include(cmake/options.cmake)
+include(cmake/kernels.cmake)
+include(cmake/layers.cmake)
+include(cmake/products.cmake)
+
+if(TARE_TESTS)
+    enable_testing()
+    include(cmake/tests.cmake)
+endif()

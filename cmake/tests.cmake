@@ -1,0 +1,65 @@
+# A cmocka program for each test_*.c. tests/c/ir/test_dim.c is the target test_ir_dim, the program tests/ir_dim and
+# the test ir_dim, with the label ir. The target tests_ir builds all of that folder. Plain `all` builds no test.
+
+tare_find_library(cmocka cmocka.h)
+if(NOT TARGET tare_external_cmocka)
+    message(STATUS "The C tests need cmocka (libcmocka-dev), which is not installed")
+    return()
+endif()
+
+add_custom_target(tests)
+
+add_library(tare_testing INTERFACE)
+target_include_directories(tare_testing INTERFACE ${PROJECT_SOURCE_DIR}/tests/c)
+target_compile_definitions(tare_testing INTERFACE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(tare_testing INTERFACE tare_options tare_external_cmocka)
+
+# Helpers are archives, so a program takes only those that it calls.
+file(GLOB support_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/c/support/*.c)
+if(support_sources)
+    add_library(tare_test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
+    target_link_libraries(tare_test_support PUBLIC tare_testing tare_system)
+    set(support tare_test_support)
+endif()
+
+# The arguments after `folder` are the libraries under test.
+function(tare_add_tests group folder)
+    add_custom_target(tests_${group})
+    add_dependencies(tests tests_${group})
+    file(GLOB programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/test_*.c)
+    file(GLOB helpers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+    list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+    set(libraries ${ARGN} tare_testing)
+    if(helpers)
+        add_library(tare_test_helpers_${group} STATIC EXCLUDE_FROM_ALL ${helpers})
+        target_link_libraries(tare_test_helpers_${group} PRIVATE ${libraries})
+        list(PREPEND libraries tare_test_helpers_${group})
+    endif()
+    foreach(program IN LISTS programs)
+        string(REGEX REPLACE ".*/test_(.*)\\.c$" "${group}_\\1" name ${program})
+        add_executable(test_${name} EXCLUDE_FROM_ALL ${program})
+        set_target_properties(test_${name} PROPERTIES
+            OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+        target_link_libraries(test_${name} PRIVATE ${libraries})
+        add_dependencies(tests_${group} test_${name})
+        add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+        set_tests_properties(${name} PROPERTIES LABELS ${group} TIMEOUT 600)
+    endforeach()
+endfunction()
+
+foreach(layer base formats ir ops onnx passes lower emit runtime)
+    tare_add_tests(${layer} tests/c/${layer} ${support} ${TARE_STACK_${layer}})
+endforeach()
+tare_add_tests(driver tests/c/driver ${support} tare_cli ${TARE_STACK_driver})
+tare_add_tests(lifetime tests/lifetime ${support} tare_cli ${TARE_STACK_driver})
+
+foreach(target IN LISTS TARE_KERNEL_TARGETS)
+    set(kernels tare_kernels_${target})
+    if(TARE_SANITIZE)
+        set(kernels tare_sanitized_kernels_${target})
+        tare_add_kernels(${kernels} ${target})
+        set_target_properties(${kernels} PROPERTIES EXCLUDE_FROM_ALL ON)
+        target_link_libraries(${kernels} PRIVATE tare_options)
+    endif()
+    tare_add_tests(kernels_${target} tests/c/kernels ${kernels} Threads::Threads)
+endforeach()
