@@ -1,4 +1,4 @@
-/* What the compiler carries inside it. cmake/embed.cmake holds the table of targets, and defines all of this. */
+/* What the compiler carries inside it. cmake/embed.cmake generates all of this. */
 #ifndef TARE_DRIVER_EMBEDDED_H
 #define TARE_DRIVER_EMBEDDED_H
 
