@@ -1,6 +1,9 @@
-/* What the runtime and the compiler have in common: statuses, element types and the ledger's handle. */
+/* What the runtime and the compiler have in common: statuses, element types and the ledger. */
 #ifndef TARE_TYPES_H
 #define TARE_TYPES_H
+
+#include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,8 +42,30 @@ typedef enum tare_dtype {
     TARE_BF16 = 16
 } tare_dtype;
 
-/* An owner of memory, in a tree of owners. Any thread may use it. */
+/* An owner of memory, in a tree of owners: what is charged to one counts for all those above it. Any thread may use
+ * it. Wherever a ledger is taken, null means the root, which stands for the whole process. */
 typedef struct tare_ledger tare_ledger;
+
+/* Bytes, but for `allocations`. The caller sets `size` to the size of the struct, so that it can grow. */
+typedef struct tare_memory {
+    size_t size;
+    uint64_t weights;     /* folded weights, of every generation that exists */
+    uint64_t workspace;   /* activations and scratch */
+    uint64_t total;       /* those two, and all bookkeeping */
+    uint64_t peak;        /* the highest `total` so far */
+    uint64_t allocations; /* how many there have been */
+} tare_memory;
+
+/* What would take `total` over `limit` is refused; 0 is no limit. `name` is copied, for messages and reports. */
+TARE_API tare_status tare_ledger_create(tare_ledger *parent, const char *name, uint64_t limit, tare_ledger **out);
+
+/* The ledger lasts until nothing is charged to it any more. Releasing null does nothing. */
+TARE_API void tare_ledger_release(tare_ledger *ledger);
+
+TARE_API tare_status tare_ledger_memory(const tare_ledger *ledger, tare_memory *out);
+
+/* Writes a line for this owner and for each below it. Like snprintf, it returns the length of the whole text. */
+TARE_API size_t tare_ledger_report(const tare_ledger *ledger, char *text, size_t capacity);
 
 #ifdef __cplusplus
 }

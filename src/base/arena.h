@@ -20,6 +20,9 @@ tare_status tare_arena_create(tare_ledger *ledger, tare_arena **out);
 void tare_arena_reset(tare_arena *arena);
 void tare_arena_destroy(tare_arena *arena);
 
+/* What the arena was created with. */
+tare_ledger *tare_arena_ledger(const tare_arena *arena);
+
 /* If it cannot be recorded, `cleanup` runs at once, before the raise. A cleanup does not raise. */
 void tare_arena_defer(tare_arena *arena, void (*cleanup)(void *resource), void *resource);
 

@@ -8,7 +8,12 @@
 
 #include "tare/types.h"
 
-typedef enum tare_dtype_class { TARE_CLASS_BOOL, TARE_CLASS_SIGNED, TARE_CLASS_UNSIGNED, TARE_CLASS_FLOAT } tare_dtype_class;
+typedef enum tare_dtype_class {
+    TARE_CLASS_BOOL,
+    TARE_CLASS_SIGNED,
+    TARE_CLASS_UNSIGNED,
+    TARE_CLASS_FLOAT
+} tare_dtype_class;
 
 typedef struct tare_dtype_facts {
     const char *name; /* "f32", "i64", "bool" */
