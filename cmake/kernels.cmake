@@ -8,7 +8,8 @@ else()
     set(TARE_KERNEL_TARGETS generic)
 endif()
 
-set(TARE_KERNEL_FLAGS -ffp-contract=fast -fno-math-errno)
+# Generated code is compiled with the same flags.
+set(TARE_KERNEL_FLAGS -std=c11 -O2 -ffp-contract=fast -fno-math-errno -fPIC -fvisibility=hidden -ffunction-sections)
 set(TARE_KERNEL_FLAGS_avx2 -DTARE_TARGET_AVX2 -mavx2 -mfma)
 set(TARE_KERNEL_FLAGS_avx512 -DTARE_TARGET_AVX512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx2 -mfma)
 set(TARE_KERNEL_FLAGS_neon -DTARE_TARGET_NEON)
@@ -26,5 +27,5 @@ endfunction()
 foreach(target IN LISTS TARE_KERNEL_TARGETS)
     tare_add_kernels(tare_kernels_${target} ${target})
     # These archives are linked into artifacts by whatever cc the user has, so the build type must not change them.
-    target_compile_options(tare_kernels_${target} PRIVATE -O2 -g0 -fno-lto -fno-sanitize=all)
+    target_compile_options(tare_kernels_${target} PRIVATE -g0 -fno-lto -fno-sanitize=all)
 endforeach()

@@ -9,7 +9,6 @@ if(NOT TARGET tare_external_jansson OR NOT TARGET tare_external_xxhash)
     message(FATAL_ERROR "Tare needs Jansson and xxHash. On Debian or Ubuntu:\n"
                         "  sudo apt-get install libjansson-dev libxxhash-dev")
 endif()
-find_package(Threads REQUIRED)
 
 add_library(tare_system INTERFACE)
 target_link_libraries(tare_system INTERFACE
@@ -44,4 +43,4 @@ tare_add_layer(driver onnx passes emit runtime)
 # libtare exports base to libtare-compiler, under a private symbol version.
 set_target_properties(tare_base PROPERTIES C_VISIBILITY_PRESET default)
 
-include(cmake/embed.cmake OPTIONAL)
+include(cmake/embed.cmake)

@@ -1,5 +1,7 @@
 # tare_language is how all of the project's C is compiled. tare_options adds the sanitizer, if one was asked for.
 
+find_package(Threads REQUIRED)
+
 add_library(tare_language INTERFACE)
 target_include_directories(tare_language INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(tare_language INTERFACE _GNU_SOURCE)

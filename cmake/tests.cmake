@@ -1,7 +1,12 @@
 # A cmocka program for each test_*.c. tests/c/ir/test_dim.c is the target test_ir_dim, the program tests/ir_dim and
 # the test ir_dim, with the label ir. The target tests_ir builds all of that folder. Plain `all` builds no test.
 
-tare_find_library(cmocka cmocka.h)
+if(TARE_EMULATED_KERNELS)
+    add_library(tare_external_cmocka INTERFACE)
+    target_include_directories(tare_external_cmocka INTERFACE ${PROJECT_SOURCE_DIR}/tests/c/emulated)
+else()
+    tare_find_library(cmocka cmocka.h)
+endif()
 if(NOT TARGET tare_external_cmocka)
     message(STATUS "The C tests need cmocka (libcmocka-dev), which is not installed")
     return()
@@ -14,15 +19,8 @@ target_include_directories(tare_testing INTERFACE ${PROJECT_SOURCE_DIR}/tests/c)
 target_compile_definitions(tare_testing INTERFACE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tare_testing INTERFACE tare_options tare_external_cmocka)
 
-# Helpers are archives, so a program takes only those that it calls.
-file(GLOB support_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/c/support/*.c)
-if(support_sources)
-    add_library(tare_test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
-    target_link_libraries(tare_test_support PUBLIC tare_testing tare_system)
-    set(support tare_test_support)
-endif()
-
-# The arguments after `folder` are the libraries under test.
+# The arguments after `folder` are the libraries under test. The folder's other files make an archive, so a program
+# takes only the helpers that it calls.
 function(tare_add_tests group folder)
     add_custom_target(tests_${group})
     add_dependencies(tests tests_${group})
@@ -47,13 +45,15 @@ function(tare_add_tests group folder)
     endforeach()
 endfunction()
 
-foreach(layer base formats ir ops onnx passes lower emit runtime)
-    tare_add_tests(${layer} tests/c/${layer} ${support} ${TARE_STACK_${layer}})
-endforeach()
-tare_add_tests(driver tests/c/driver ${support} tare_cli ${TARE_STACK_driver})
-tare_add_tests(lifetime tests/lifetime ${support} tare_cli ${TARE_STACK_driver})
+include(CheckCSourceRuns)
+set(cpu_feature_avx2 avx2)
+set(cpu_feature_avx512 avx512vl)
 
 foreach(target IN LISTS TARE_KERNEL_TARGETS)
+    if(cpu_feature_${target})
+        check_c_source_runs("int main(void) { return !__builtin_cpu_supports(\"${cpu_feature_${target}}\"); }"
+                            TARE_CPU_HAS_${target})
+    endif()
     set(kernels tare_kernels_${target})
     if(TARE_SANITIZE)
         set(kernels tare_sanitized_kernels_${target})
@@ -61,5 +61,26 @@ foreach(target IN LISTS TARE_KERNEL_TARGETS)
         set_target_properties(${kernels} PROPERTIES EXCLUDE_FROM_ALL ON)
         target_link_libraries(${kernels} PRIVATE tare_options)
     endif()
-    tare_add_tests(kernels_${target} tests/c/kernels ${kernels} Threads::Threads)
+    if(cpu_feature_${target} AND NOT TARE_CPU_HAS_${target})
+        message(WARNING "This CPU lacks ${target}, so the kernels of that target are built but not tested")
+    else()
+        tare_add_tests(kernels_${target} tests/c/kernels ${kernels} Threads::Threads)
+    endif()
 endforeach()
+
+if(TARE_EMULATED_KERNELS)
+    return()
+endif()
+
+file(GLOB support_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/c/support/*.c)
+if(support_sources)
+    add_library(tare_test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
+    target_link_libraries(tare_test_support PUBLIC tare_testing tare_system)
+    set(support tare_test_support)
+endif()
+
+foreach(layer base formats ir ops onnx passes lower emit runtime)
+    tare_add_tests(${layer} tests/c/${layer} ${support} ${TARE_STACK_${layer}})
+endforeach()
+tare_add_tests(driver tests/c/driver ${support} tare_cli ${TARE_STACK_driver})
+tare_add_tests(lifetime tests/lifetime ${support} tare_cli ${TARE_STACK_driver})
