@@ -1,0 +1,42 @@
+/* What Tare's own tools and tests may know of a model beyond tare.h. The shared library does not export it. */
+#ifndef TARE_RUNTIME_DESCRIBE_H
+#define TARE_RUNTIME_DESCRIBE_H
+
+#include "tare/abi.h"
+#include "tare/tare.h"
+
+enum {
+    /* Reads no weights file. The model can be described and forecast, and runs once a full update is committed. */
+    TARE_OPEN_WITHOUT_WEIGHTS = 1,
+
+    /* In runs and in folds, each workspace buffer and each step's scratch is an allocation of its own, of its exact
+     * size, made when it becomes live and freed after its last step. These, outputs and slots start with every bit
+     * set, which is a NaN. So a sanitizer sees an overrun, and a read of what was never written spoils the result. */
+    TARE_OPEN_DEBUG_PLAN = 2
+};
+
+/* tare_model_load is this with no flags. */
+tare_status tare_model_open(const char *path, const tare_model_options *options, unsigned flags, tare_model **out);
+
+/* The tables, with the steps and the slots. They last as long as the model. */
+const tare_abi_artifact *tare_model_artifact(const tare_model *model);
+
+/* In bytes. */
+typedef struct tare_budget {
+    uint64_t weights; /* one generation */
+    uint64_t at_rest; /* `weights`, and the model's bookkeeping */
+
+    uint64_t largest_live; /* the largest sum of the workspace buffers that are live at one step */
+    uint64_t plan;         /* those buffers as they are placed */
+    uint64_t scratch;      /* the most that one step needs, at the model's thread count */
+    uint64_t per_context;  /* `plan`, `scratch` and a context's bookkeeping */
+
+    /* `at_rest`, and the most that a full update adds to it while it folds. Contexts and a file's index are extra. */
+    uint64_t during_update;
+} tare_budget;
+
+/* `symbols` is as for tare_model_forecast. */
+tare_status tare_model_budget(const tare_model *model, const tare_symbol_value *symbols, size_t symbol_count,
+                              tare_budget *out);
+
+#endif
