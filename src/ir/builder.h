@@ -14,7 +14,8 @@ typedef struct tare_builder {
     tare_dims *dims;
     tare_graph *graph;
     const char *origin; /* given to new nodes and guards; an importer sets it before each of the model's nodes */
-    tare_table shared;
+    tare_table shared;  /* the nodes so far, by key */
+    tare_text key;
 } tare_builder;
 
 /* Starts an empty graph, in the arena of `dims`. */
@@ -104,7 +105,8 @@ tare_value tare_matmul(tare_builder *b, tare_value left, tare_value right);
 
 /* Channels last: [batch, height, width, inputs] with a filter [outputs, inputs / groups, height, width] of constant
  * shape gives [batch, height, width, outputs]. */
-tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64_t groups, const tare_window windows[2]);
+tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64_t groups,
+                     const tare_window windows[2]);
 
 /* softmax((mask ? query . key * scale : fill) + bias) . value, as [batch, queries, heads, size]. Query, key and value
  * are [batch, heads, rows, size]; mask and bias are [batch, heads, queries, keys]; scale and fill have rank 0. */

@@ -36,7 +36,7 @@ typedef struct tare_term {
 
 struct tare_polynomial {
     int id;
-    int depth; /* of nested atoms */
+    int size; /* of the expression written out, which bounds all recursion over it */
     int term_count;
     const tare_term *terms; /* highest degree first; none for zero */
 };
@@ -62,6 +62,7 @@ typedef struct tare_dims {
     tare_arena *arena;
     TARE_LIST(tare_symbol) symbols;
     TARE_LIST(tare_guard) guards;
+    TARE_LIST(tare_dim) refreshed; /* by id; emptied when something is learned */
     tare_table polynomials, atoms, guarded;
 } tare_dims;
 
@@ -111,5 +112,8 @@ const char *tare_dim_text(const tare_dims *dims, tare_dim dim);
 /* Makes the relation hold from here on: proves it, or records a guard and learns from it, which may narrow or replace
  * symbols. Returns false, and changes nothing, if it can never hold. */
 bool tare_dim_require(tare_dims *dims, tare_relation relation, tare_dim left, tare_dim right, const char *origin);
+
+/* Whether the symbols' ranges alone make it hold, so that a call need not check it. */
+bool tare_guard_is_implied(tare_dims *dims, const tare_guard *guard);
 
 #endif

@@ -145,6 +145,9 @@ const char *tare_type_text(const tare_dims *dims, tare_dtype dtype, const tare_s
 /* Whether all elements are one constant, and which. */
 bool tare_uniform(tare_value x, tare_scalar *value);
 
+/* What a pad node adds at the end of each axis. */
+void tare_pad_after(tare_dims *dims, tare_value pad, tare_dim *after);
+
 /* For each node, how often outputs and live nodes use it. A node with no uses is dead. */
 int *tare_graph_uses(const tare_graph *graph);
 

@@ -1,0 +1,90 @@
+/* The rules that every Graph keeps, checked apart from the builder that makes it. */
+#include "ir/graph.h"
+
+static int operands_expected(tare_value node) {
+    switch (node->op) {
+    case TARE_OP_MAP: return tare_opcode_arity(node->attributes.opcode);
+    case TARE_OP_CONCAT: return node->operand_count;
+    case TARE_OP_ATTENTION: return TARE_ATTENTION_OPERANDS;
+    case TARE_OP_SCATTER: return 3;
+    case TARE_OP_PAD:
+    case TARE_OP_GATHER:
+    case TARE_OP_MATMUL:
+    case TARE_OP_CONV: return 2;
+    default: return node->op <= TARE_OP_IOTA ? 0 : 1;
+    }
+}
+
+static tare_dtype dtype_expected(tare_value node, int position) {
+    tare_opcode opcode = node->attributes.opcode;
+    switch (node->op) {
+    case TARE_OP_MAP:
+        if (opcode == TARE_CAST || tare_opcode_compares(opcode)) return node->operands[0]->dtype;
+        return opcode == TARE_SELECT && position == 0 ? TARE_BOOL : node->dtype;
+    case TARE_OP_GATHER:
+    case TARE_OP_SCATTER: return position == 1 ? TARE_I64 : node->dtype;
+    case TARE_OP_ATTENTION: return position == TARE_ATTENTION_MASK ? TARE_BOOL : TARE_F32;
+    default: return node->dtype;
+    }
+}
+
+static tare_packing packing_allowed(tare_value node, int position) {
+    if (position != 1) return TARE_UNPACKED;
+    return node->op == TARE_OP_MATMUL ? TARE_PACKED_GEMM : node->op == TARE_OP_CONV ? TARE_PACKED_CONV : TARE_UNPACKED;
+}
+
+/* The axes along which an operand must have the size of the result. */
+static tare_axes axes_shared(tare_value node, tare_value operand) {
+    tare_axes all = TARE_AXIS(operand->shape.rank) - 1;
+    switch (node->op) {
+    case TARE_OP_MAP:
+    case TARE_OP_CHECK:
+    case TARE_OP_COPY:
+    case TARE_OP_PACK:
+    case TARE_OP_SCAN: return all;
+    case TARE_OP_SLICE:
+    case TARE_OP_UNFOLD:
+    case TARE_OP_CONCAT:
+    case TARE_OP_GATHER:
+    case TARE_OP_SCATTER: return all & ~TARE_AXIS(node->attributes.axis);
+    case TARE_OP_REDUCE: return all & ~node->attributes.axes;
+    default: return 0;
+    }
+}
+
+static const char *operand_fault(const tare_graph *graph, tare_value node, int position) {
+    tare_value operand = node->operands[position];
+    if (operand->id >= node->id || graph->nodes.items[operand->id] != operand) return "is not an earlier node";
+    if (operand->dtype != dtype_expected(node, position)) return "has the wrong dtype";
+    tare_packing packing = operand->attributes.packing;
+    if (packing != TARE_UNPACKED && packing != packing_allowed(node, position)) return "is packed for another use";
+
+    tare_axes shared = axes_shared(node, operand);
+    if (shared && operand->shape.rank + (node->op == TARE_OP_UNFOLD) != node->shape.rank) return "has the wrong rank";
+    for (int axis = 0; axis < operand->shape.rank; axis++) {
+        if (!(shared & TARE_AXIS(axis))) continue;
+        if (tare_dim_equal(graph->dims, operand->shape.dims[axis], node->shape.dims[axis]) == TARE_NO) {
+            return "has the wrong shape";
+        }
+    }
+    return NULL;
+}
+
+void tare_graph_verify(const tare_graph *graph) {
+    for (int id = 0; id < graph->nodes.count; id++) {
+        tare_value node = graph->nodes.items[id];
+        TARE_ASSERT(node->id == id && node->operand_count == operands_expected(node));
+        TARE_ASSERT(node->op != TARE_OP_INPUT || node->attributes.index < graph->inputs.count);
+        TARE_ASSERT(node->op != TARE_OP_WEIGHT || node->attributes.index < graph->weights.count);
+        for (int i = 0; i < node->operand_count; i++) {
+            const char *fault = operand_fault(graph, node, i);
+            if (!fault) continue;
+            tare_raise(TARE_INTERNAL, "internal error: operand %d of a %s from node \"%s\" %s", i,
+                       tare_op_name(node->op), node->origin, fault);
+        }
+    }
+    for (int i = 0; i < graph->outputs.count; i++) {
+        tare_value value = graph->outputs.items[i].value;
+        TARE_ASSERT(value->id < graph->nodes.count && graph->nodes.items[value->id] == value);
+    }
+}
