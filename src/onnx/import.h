@@ -33,6 +33,9 @@ typedef struct tare_onnx_model {
     const char *structure;
 
     const struct tare_onnx_tensor *const *weights; /* where each of the graph's weights is */
+
+    const char *const *files; /* the model's own, and then each file of external data that it names */
+    int file_count;
 } tare_onnx_model;
 
 /* Files stay open until `arena` goes. Raises. */

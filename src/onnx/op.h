@@ -1,0 +1,108 @@
+/* What it takes to add an ONNX op: a function that decodes one node and calls ops/, and a row in its file's table. */
+#ifndef TARE_ONNX_OP_H
+#define TARE_ONNX_OP_H
+
+#include "onnx/importer.h"
+
+/* One node, on its way in. */
+typedef struct tare_onnx_call {
+    tare_builder *b;
+    tare_onnx_importer *importer;
+    const tare_onnx_node *node;
+    int opset;
+    int variant; /* from the op's row */
+
+    tare_value *inputs; /* as many as the op may have; null for one that is left out */
+    int input_count;
+    const tare_value_list *sequence; /* in place of the first input, for an op that takes one */
+    tare_dtype storage;              /* the first input's dtype, before it was widened */
+
+    tare_onnx_binding *outputs;
+    int output_count;
+    bool *attribute_was_read; /* a node with an attribute that its op never asked for is refused */
+} tare_onnx_call;
+
+#define TARE_ONNX_INPUT(index) (1U << (index))
+#define TARE_ONNX_MANY INT_MAX
+
+typedef struct tare_onnx_op {
+    const char *name;
+
+    /* Returns the first output, or null if it has set that itself. */
+    tare_value (*import)(tare_onnx_call *call);
+
+    struct {
+        int min, max;
+    } inputs;
+    int variant;        /* lets ops share a function */
+    unsigned needed;    /* the inputs whose elements are needed while compiling */
+    unsigned type_only; /* the inputs whose elements play no part */
+
+    /* Unless it is set, f16 and bf16 inputs arrive as f32, and an f32 that `import` returns is narrowed again. */
+    bool any_dtype;
+    bool takes_sequence;
+} tare_onnx_op;
+
+/* Each ends with a row that has no name. */
+extern const tare_onnx_op tare_onnx_activation_ops[], tare_onnx_constant_ops[], tare_onnx_control_ops[],
+    tare_onnx_elementwise_ops[], tare_onnx_index_ops[], tare_onnx_linear_ops[], tare_onnx_normalization_ops[],
+    tare_onnx_reduction_ops[], tare_onnx_resize_ops[], tare_onnx_shape_ops[], tare_onnx_slice_ops[],
+    tare_onnx_window_ops[];
+
+/* ---- Outputs (node.c) ---- */
+
+/* Whether anything uses it. */
+bool tare_onnx_wants_output(const tare_onnx_call *call, int index);
+
+/* Does nothing if the node has fewer outputs. */
+void tare_onnx_set_output(tare_onnx_call *call, int index, tare_value value);
+
+/* Back to the first input's dtype, if that was widened to f32 and `value` is f32. */
+tare_value tare_onnx_narrow(const tare_onnx_call *call, tare_value value);
+
+/* ---- Attributes (attribute.c). Each raises if the attribute has another type. ---- */
+
+/* Null if it is absent. */
+const tare_onnx_attribute *tare_onnx_optional(tare_onnx_call *call, const char *name, tare_onnx_attribute_type type);
+const tare_onnx_attribute *tare_onnx_required(tare_onnx_call *call, const char *name, tare_onnx_attribute_type type);
+
+int64_t tare_onnx_integer(tare_onnx_call *call, const char *name, int64_t fallback);
+double tare_onnx_real(tare_onnx_call *call, const char *name, double fallback);
+bool tare_onnx_flag(tare_onnx_call *call, const char *name, bool fallback);
+
+/* Empty if it is absent. */
+tare_onnx_integers tare_onnx_integer_list(tare_onnx_call *call, const char *name);
+
+/* The position of a string among `choices`, which ends with null. It is 0 if the attribute is absent. */
+int tare_onnx_choice(tare_onnx_call *call, const char *name, const char *const *choices);
+
+/* The attribute "axis", as one of `rank` axes. */
+int tare_onnx_axis(tare_onnx_call *call, int64_t fallback, int rank);
+
+/* Raises if an axis is out of range or is named twice. */
+tare_axes tare_onnx_axis_set(tare_onnx_integers axes, int rank);
+
+/* For an attribute that cannot change the result. */
+void tare_onnx_ignore(tare_onnx_call *call, const char *name);
+
+/* ---- Inputs that are needed while compiling (known.c). Each raises if the elements are not known. ---- */
+
+typedef struct tare_onnx_sizes {
+    const tare_dim *items;
+    int count;
+} tare_onnx_sizes;
+
+/* Many inputs were attributes in older opsets, so these two fall back on `attribute`, which may be null, and then on
+ * an empty list. */
+tare_onnx_sizes tare_onnx_known_sizes(tare_onnx_call *call, int input, const char *attribute);
+tare_onnx_integers tare_onnx_known_integers(tare_onnx_call *call, int input, const char *attribute);
+
+/* An input with one element. */
+int64_t tare_onnx_known_integer(tare_onnx_call *call, int input);
+
+tare_shape tare_onnx_known_shape(tare_onnx_call *call, int input);
+
+/* Says what the input depends on, and what to do about it. */
+_Noreturn void tare_onnx_refuse_unknown(const tare_onnx_call *call, int input);
+
+#endif

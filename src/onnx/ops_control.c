@@ -1,0 +1,131 @@
+/* Ops that are settled while compiling and leave no trace: branches, sequences and Identity. */
+#include "onnx/op.h"
+#include "ops/slice.h"
+
+static tare_value identity(tare_onnx_call *call) {
+    return call->inputs[0];
+}
+
+static tare_value dropout(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_onnx_ignore(call, "ratio");
+    tare_onnx_ignore(call, "seed");
+    if (call->inputs[2] && tare_onnx_known_integer(call, 2))
+        tare_raise(TARE_UNSUPPORTED, "training mode is not supported; export the model in inference mode");
+    tare_value x = call->inputs[0];
+    if (tare_onnx_wants_output(call, 1)) {
+        tare_value kept = tare_integer(b, call->opset >= 10 ? TARE_BOOL : x->dtype, 1);
+        tare_onnx_set_output(call, 1, tare_expand(b, kept, &x->shape));
+    }
+    return x;
+}
+
+static tare_value branch(tare_onnx_call *call) {
+    const tare_onnx_graph *if_true = tare_onnx_required(call, "then_branch", TARE_ONNX_GRAPH)->graph;
+    const tare_onnx_graph *if_false = tare_onnx_required(call, "else_branch", TARE_ONNX_GRAPH)->graph;
+    const tare_onnx_graph *taken = tare_onnx_known_integer(call, 0) ? if_true : if_false;
+    if (taken->outputs.count != call->output_count)
+        tare_raise(TARE_INVALID, "it has %d outputs, and its branch has %d", call->output_count, taken->outputs.count);
+    tare_onnx_bind_initializers(call->importer, taken);
+    tare_onnx_import_nodes(call->importer, taken);
+    for (int i = 0; i < call->output_count; i++)
+        call->outputs[i] = tare_onnx_look_up(call->importer, taken->outputs.items[i]);
+    return NULL;
+}
+
+static tare_value give_sequence(tare_onnx_call *call, tare_value *items, int count) {
+    tare_value_list list = {items, count, count};
+    call->outputs[0].sequence = tare_arena_copy(call->b->arena, &list, sizeof list);
+    return NULL;
+}
+
+static tare_value sequence_construct(tare_onnx_call *call) {
+    tare_onnx_ignore(call, "dtype");
+    return give_sequence(call, call->inputs, call->input_count);
+}
+
+static tare_value sequence_length(tare_onnx_call *call) {
+    return tare_integer(call->b, TARE_I64, call->sequence->count);
+}
+
+/* Input `input` as a position from 0 to `last`. */
+static int sequence_position(tare_onnx_call *call, int input, int last) {
+    int64_t position = tare_onnx_known_integer(call, input);
+    if (position < 0) position += call->sequence->count;
+    if (position < 0 || position > last)
+        tare_raise(TARE_INVALID, "the position is out of range for a sequence of %d", call->sequence->count);
+    return (int)position;
+}
+
+static tare_value sequence_at(tare_onnx_call *call) {
+    return call->sequence->items[sequence_position(call, 1, call->sequence->count - 1)];
+}
+
+static tare_value sequence_insert(tare_onnx_call *call) {
+    int count = call->sequence->count, position = call->inputs[2] ? sequence_position(call, 2, count) : count;
+    tare_value *items = TARE_NEW(call->b->arena, tare_value, count + 1);
+    for (int i = 0; i < count; i++)
+        items[i < position ? i : i + 1] = call->sequence->items[i];
+    items[position] = call->inputs[1];
+    return give_sequence(call, items, count + 1);
+}
+
+/* Parts of `size` elements, and a shorter last one if need be. */
+static tare_onnx_sizes even_parts(tare_builder *b, tare_dim length, tare_dim size) {
+    enum { MAX_PARTS = 1 << 16 };
+    tare_require_at_least(b, size, 1, "the size of a part must be positive");
+    tare_dim rounded_up = tare_dim_add(b->dims, length, tare_size_affine(b, size, 1, -1));
+    int64_t count = tare_size_constant(b, tare_dim_floor_divide(b->dims, rounded_up, size), "the number of parts");
+    if (count > MAX_PARTS) tare_raise(TARE_UNSUPPORTED, "a sequence may have at most %d tensors", MAX_PARTS);
+    tare_dim *sizes = TARE_NEW(b->arena, tare_dim, count);
+    for (int64_t i = 0; i < count; i++)
+        sizes[i] = i + 1 < count ? size : tare_dim_sub(b->dims, length, tare_size_affine(b, size, i, 0));
+    return (tare_onnx_sizes){sizes, (int)count};
+}
+
+static tare_value split_to_sequence(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_value x = call->inputs[0], split = call->inputs[1];
+    int axis = tare_onnx_axis(call, 0, x->shape.rank);
+    bool keep = tare_onnx_flag(call, "keepdims", true) || split;
+    tare_onnx_sizes sizes = tare_onnx_known_sizes(call, 1, NULL);
+    if (!split || split->shape.rank == 0)
+        sizes = even_parts(b, x->shape.dims[axis], split ? sizes.items[0] : tare_size(b, 1));
+    tare_value *parts = tare_split(b, x, axis, sizes.items, sizes.count);
+    for (int i = 0; !keep && i < sizes.count; i++)
+        parts[i] = tare_squeeze(b, parts[i], TARE_AXIS(axis));
+    return give_sequence(call, parts, sizes.count);
+}
+
+static tare_value concat_from_sequence(tare_onnx_call *call) {
+    const tare_value_list *sequence = call->sequence;
+    if (sequence->count == 0) tare_raise(TARE_INVALID, "the sequence is empty");
+    bool stack = tare_onnx_flag(call, "new_axis", false);
+    int rank = sequence->items[0]->shape.rank;
+    int axis = tare_resolve_axis(tare_onnx_required(call, "axis", TARE_ONNX_INTEGER)->integer, rank + stack);
+    tare_value *parts = TARE_NEW(call->b->arena, tare_value, sequence->count);
+    for (int i = 0; i < sequence->count; i++) {
+        tare_expect_rank(sequence->items[i], rank, rank, "a tensor of the sequence");
+        parts[i] = tare_unsqueeze(call->b, sequence->items[i], stack ? TARE_AXIS(axis) : 0);
+    }
+    return tare_concat(call->b, parts, sequence->count, axis);
+}
+
+const tare_onnx_op tare_onnx_control_ops[] = {
+    {"ConcatFromSequence", concat_from_sequence, {1, 1}, .any_dtype = true, .takes_sequence = true},
+    {"Dropout", dropout, {1, 3}, .needed = TARE_ONNX_INPUT(1) | TARE_ONNX_INPUT(2), .any_dtype = true},
+    {"Identity", identity, {1, 1}, .any_dtype = true},
+    {"If", branch, {1, 1}, .needed = TARE_ONNX_INPUT(0), .any_dtype = true},
+    {"SequenceAt", sequence_at, {2, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true, .takes_sequence = true},
+    {"SequenceConstruct", sequence_construct, {1, TARE_ONNX_MANY}, .any_dtype = true},
+    {"SequenceEmpty", sequence_construct, .inputs = {0, 0}},
+    {"SequenceInsert",
+     sequence_insert,
+     {2, 3},
+     .needed = TARE_ONNX_INPUT(2),
+     .any_dtype = true,
+     .takes_sequence = true},
+    {"SequenceLength", sequence_length, {1, 1}, .type_only = TARE_ONNX_INPUT(0), .takes_sequence = true},
+    {"SplitToSequence", split_to_sequence, {1, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true},
+    {0},
+};

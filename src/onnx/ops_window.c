@@ -1,0 +1,172 @@
+/* Convolution and pooling. */
+#include "onnx/op.h"
+#include "ops/index.h"
+#include "ops/reduction.h"
+#include "ops/window.h"
+
+typedef enum auto_pad { NOT_SET, VALID, SAME_UPPER, SAME_LOWER } auto_pad;
+
+static auto_pad auto_pad_of(tare_onnx_call *call) {
+    const tare_onnx_attribute *given = tare_onnx_optional(call, "auto_pad", TARE_ONNX_TEXT);
+    if (given && !*given->text) return NOT_SET;
+    return tare_onnx_choice(call, "auto_pad", (const char *[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL});
+}
+
+/* Element `index` of an attribute that has `count` of them, none below `least`, which is also the default. */
+static int64_t element(tare_onnx_call *call, const char *name, int index, int count, int64_t least) {
+    tare_onnx_integers list = tare_onnx_integer_list(call, name);
+    if (list.count == 0) return least;
+    if (list.count != count)
+        tare_raise(TARE_INVALID, "\"%s\" has %d elements, but must have %d", name, list.count, count);
+    if (list.items[index] < least || list.items[index] > INT32_MAX)
+        tare_raise(TARE_INVALID, "\"%s\" must have elements from %d to %d", name, (int)least, INT32_MAX);
+    return list.items[index];
+}
+
+/* With the explicit padding only. The sizes are those of `filter`, or else those of "kernel_shape". */
+static tare_sliding explicit_sliding(tare_onnx_call *call, tare_value filter) {
+    tare_builder *b = call->b;
+    tare_value image = call->inputs[0];
+    tare_expect_rank(image, 3, 2 + TARE_MAX_SPATIAL_RANK, "the image");
+    if (filter) tare_expect_rank(filter, image->shape.rank, image->shape.rank, "the filter");
+    bool has_shape = tare_onnx_integer_list(call, "kernel_shape").count > 0;
+    if (!filter && !has_shape) tare_raise(TARE_INVALID, "the attribute \"kernel_shape\" is missing");
+    tare_sliding sliding = {.rank = image->shape.rank - 2};
+    for (int i = 0, rank = sliding.rank; i < rank; i++) {
+        sliding.sizes[i] =
+            has_shape ? tare_size(b, element(call, "kernel_shape", i, rank, 1)) : filter->shape.dims[2 + i];
+        if (filter)
+            tare_require(b, TARE_EQUAL, sliding.sizes[i], filter->shape.dims[2 + i],
+                         "\"kernel_shape\" is not the filter's");
+        tare_window *window = &sliding.windows[i];
+        window->stride = element(call, "strides", i, rank, 1);
+        window->dilation = element(call, "dilations", i, rank, 1);
+        window->pad_before = tare_size(b, element(call, "pads", i, 2 * rank, 0));
+        window->pad_after = tare_size(b, element(call, "pads", rank + i, 2 * rank, 0));
+        if (auto_pad_of(call) != NOT_SET) window->pad_before = window->pad_after = tare_size(b, 0);
+    }
+    return sliding;
+}
+
+static tare_sliding padded_sliding(tare_onnx_call *call, tare_value filter) {
+    tare_sliding sliding = explicit_sliding(call, filter);
+    auto_pad mode = auto_pad_of(call);
+    if (mode >= SAME_UPPER) tare_pad_to_same(call->b, &sliding, call->inputs[0], mode == SAME_UPPER);
+    return sliding;
+}
+
+static tare_value convolution(tare_onnx_call *call) {
+    tare_sliding sliding = padded_sliding(call, call->inputs[1]);
+    return tare_convolution(call->b, call->inputs[0], call->inputs[1], call->inputs[2],
+                            tare_onnx_integer(call, "group", 1), &sliding);
+}
+
+/* The size that the result must have along spatial axis `i`, or null if the padding decides it. */
+static tare_dim wanted_size(tare_onnx_call *call, const tare_sliding *sliding, int i) {
+    int count = tare_onnx_integer_list(call, "output_shape").count;
+    if (count > 0) {
+        int skipped = count == sliding->rank + 2 ? 2 : 0; /* some exporters include the batch and the channels */
+        return tare_size(call->b, element(call, "output_shape", skipped + i, skipped + sliding->rank, 0));
+    }
+    if (auto_pad_of(call) < SAME_UPPER) return NULL;
+    return tare_size_affine(call->b, call->inputs[0]->shape.dims[2 + i], sliding->windows[i].stride, 0);
+}
+
+static tare_value transposed_convolution(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_sliding sliding = explicit_sliding(call, call->inputs[1]);
+    for (int i = 0; i < sliding.rank; i++) {
+        tare_window *window = &sliding.windows[i];
+        int64_t extra = element(call, "output_padding", i, sliding.rank, 0);
+        tare_dim wanted = wanted_size(call, &sliding, i);
+        if (wanted) {
+            tare_dim spread =
+                tare_size_affine(b, call->inputs[0]->shape.dims[2 + i], window->stride, extra - window->stride);
+            tare_dim full = tare_dim_add(b->dims, spread, tare_window_extent(b, &sliding, i));
+            tare_dim excess = tare_dim_sub(b->dims, full, wanted);
+            tare_window_share_padding(b, window, tare_dim_max(b->dims, excess, tare_size(b, 0)),
+                                      auto_pad_of(call) == SAME_UPPER);
+            window->pad_after = tare_dim_sub(b->dims, excess, window->pad_before);
+        }
+        window->pad_after = tare_size_affine(b, window->pad_after, 1, -extra);
+    }
+    return tare_transposed_convolution(b, call->inputs[0], call->inputs[1], call->inputs[2],
+                                       tare_onnx_integer(call, "group", 1), &sliding);
+}
+
+/* Automatic padding fixes the size of the result, whatever "ceil_mode" says. */
+static tare_sliding pool_sliding(tare_onnx_call *call) {
+    tare_sliding sliding = padded_sliding(call, NULL);
+    sliding.ceil = tare_onnx_flag(call, "ceil_mode", false) && auto_pad_of(call) == NOT_SET;
+    return sliding;
+}
+
+/* Each element's offset in the image. With `column_major`, the spatial axes are stored in reverse. */
+static tare_value element_offsets(tare_builder *b, const tare_shape *shape, bool column_major) {
+    tare_value offsets = tare_positions(b, shape, 0);
+    for (int i = 1; i < shape->rank; i++) {
+        int axis = column_major && i >= 2 ? shape->rank + 1 - i : i;
+        offsets = tare_mul(b, offsets, tare_size_value(b, shape->dims[axis], TARE_I64));
+        offsets = tare_add(b, offsets, tare_positions(b, shape, axis));
+    }
+    return offsets;
+}
+
+static tare_value max_pool(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_value image = call->inputs[0];
+    tare_sliding sliding = pool_sliding(call);
+    bool column_major = tare_onnx_flag(call, "storage_order", false);
+    if (tare_onnx_wants_output(call, 1)) {
+        /* The first of equal elements is the first in row-major order, however the offsets are then counted. */
+        tare_value offsets = tare_max_pool_labels(b, image, &sliding, element_offsets(b, &image->shape, false));
+        if (column_major) {
+            tare_value table = tare_merge_axes(b, element_offsets(b, &image->shape, true), 0, image->shape.rank);
+            offsets = tare_take(b, table, offsets, 0, false);
+        }
+        tare_onnx_set_output(call, 1, offsets);
+    }
+    return tare_max_pool(b, image, &sliding);
+}
+
+static tare_value average_pool(tare_onnx_call *call) {
+    tare_sliding sliding = pool_sliding(call);
+    return tare_average_pool(call->b, call->inputs[0], &sliding, tare_onnx_flag(call, "count_include_pad", false));
+}
+
+static double norm_order(tare_onnx_call *call) {
+    return (double)tare_onnx_integer(call, "p", 2);
+}
+
+static tare_value norm_pool(tare_onnx_call *call) {
+    tare_sliding sliding = pool_sliding(call);
+    return tare_norm_pool(call->b, call->inputs[0], &sliding, norm_order(call));
+}
+
+static tare_axes spatial_axes(const tare_onnx_call *call) {
+    return tare_axes_between(2, call->inputs[0]->shape.rank);
+}
+
+static tare_value global_max_pool(tare_onnx_call *call) {
+    return tare_reduce(call->b, TARE_MAX, call->inputs[0], spatial_axes(call));
+}
+
+static tare_value global_average_pool(tare_onnx_call *call) {
+    return tare_mean(call->b, call->inputs[0], spatial_axes(call));
+}
+
+static tare_value global_norm_pool(tare_onnx_call *call) {
+    return tare_norm(call->b, call->inputs[0], spatial_axes(call), norm_order(call));
+}
+
+const tare_onnx_op tare_onnx_window_ops[] = {
+    {"AveragePool", average_pool, .inputs = {1, 1}},
+    {"Conv", convolution, .inputs = {2, 3}},
+    {"ConvTranspose", transposed_convolution, .inputs = {2, 3}},
+    {"GlobalAveragePool", global_average_pool, .inputs = {1, 1}},
+    {"GlobalLpPool", global_norm_pool, .inputs = {1, 1}},
+    {"GlobalMaxPool", global_max_pool, .inputs = {1, 1}},
+    {"LpPool", norm_pool, .inputs = {1, 1}},
+    {"MaxPool", max_pool, .inputs = {1, 1}},
+    {0},
+};

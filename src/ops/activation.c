@@ -1,0 +1,61 @@
+#include "ops/activation.h"
+
+#include <math.h>
+
+tare_value tare_relu(tare_builder *b, tare_value x) {
+    return tare_binary_with(b, TARE_MAX, x, 0);
+}
+
+tare_value tare_leaky_relu(tare_builder *b, tare_value x, tare_value slope) {
+    tare_value scaled = tare_mul(b, x, tare_expand(b, slope, &x->shape));
+    return tare_where(b, tare_binary_with(b, TARE_LT, x, 0), scaled, x);
+}
+
+tare_value tare_elu(tare_builder *b, tare_value x, double alpha, double rate) {
+    tare_value curve = tare_scale(b, tare_map1(b, TARE_EXPM1, tare_scale(b, x, rate)), alpha);
+    return tare_where(b, tare_binary_with(b, TARE_LT, x, 0), curve, x);
+}
+
+tare_value tare_sigmoid(tare_builder *b, tare_value x) {
+    return tare_reciprocal(b, tare_binary_with(b, TARE_ADD, tare_map1(b, TARE_EXP, tare_map1(b, TARE_NEG, x)), 1));
+}
+
+tare_value tare_hard_sigmoid(tare_builder *b, tare_value x, double slope, double offset) {
+    tare_value line = tare_binary_with(b, TARE_ADD, tare_scale(b, x, slope), offset);
+    return tare_binary_with(b, TARE_MIN, tare_relu(b, line), 1);
+}
+
+tare_value tare_hard_swish(tare_builder *b, tare_value x) {
+    return tare_mul(b, x, tare_hard_sigmoid(b, x, 1.0 / 6, 0.5));
+}
+
+tare_value tare_swish(tare_builder *b, tare_value x, double alpha) {
+    return tare_mul(b, x, tare_sigmoid(b, tare_scale(b, x, alpha)));
+}
+
+/* max(x, 0) + log(1 + exp(-|x|)) overflows nowhere. */
+tare_value tare_softplus(tare_builder *b, tare_value x) {
+    tare_value tail = tare_map1(b, TARE_EXP, tare_map1(b, TARE_NEG, tare_map1(b, TARE_ABS, x)));
+    tail = tare_map1(b, TARE_LOG1P, tail);
+    return tare_add(b, tare_relu(b, x), tail);
+}
+
+tare_value tare_softsign(tare_builder *b, tare_value x) {
+    return tare_div(b, x, tare_binary_with(b, TARE_ADD, tare_map1(b, TARE_ABS, x), 1));
+}
+
+tare_value tare_mish(tare_builder *b, tare_value x) {
+    return tare_mul(b, x, tare_map1(b, TARE_TANH, tare_softplus(b, x)));
+}
+
+tare_value tare_gelu(tare_builder *b, tare_value x, bool approximate) {
+    tare_value curve;
+    if (approximate) {
+        tare_value cubic = tare_add(b, x, tare_scale(b, tare_mul(b, tare_mul(b, x, x), x), 0.044715));
+        curve = tare_map1(b, TARE_TANH, tare_scale(b, cubic, sqrt(M_2_PI)));
+    } else {
+        curve = tare_map1(b, TARE_ERF, tare_scale(b, x, M_SQRT1_2));
+    }
+    tare_value gate = tare_binary_with(b, TARE_ADD, curve, 1);
+    return tare_mul(b, tare_scale(b, x, 0.5), gate);
+}

@@ -1,0 +1,102 @@
+#include "ops/resize.h"
+
+#include "ops/index.h"
+#include "ops/reduction.h"
+
+/* Positions are computed in f32, as the frameworks do: which neighbour is nearest hangs on the rounding. */
+static tare_value source_positions(tare_builder *b, tare_dim length, tare_dim size, double given_scale,
+                                   tare_sampling sampling) {
+    tare_value position = tare_cast(b, tare_iota(b, size), TARE_F32);
+    tare_value from = tare_size_value(b, length, TARE_F32), to = tare_size_value(b, size, TARE_F32);
+    if (sampling == TARE_SAMPLE_CORNERS) {
+        tare_value gaps = tare_binary_with(b, TARE_MAX, tare_binary_with(b, TARE_SUB, to, 1), 1);
+        return tare_div(b, tare_mul(b, position, tare_binary_with(b, TARE_SUB, from, 1)), gaps);
+    }
+    tare_value scale = given_scale > 0 ? tare_real(b, TARE_F32, given_scale) : tare_div(b, to, from);
+    if (sampling == TARE_SAMPLE_STARTS) return tare_div(b, position, scale);
+    position = tare_div(b, tare_binary_with(b, TARE_ADD, position, 0.5), scale);
+    if (sampling == TARE_SAMPLE_SHIFTED_STARTS) return position;
+    position = tare_binary_with(b, TARE_SUB, position, 0.5);
+    if (sampling == TARE_SAMPLE_CENTERS_SYMMETRIC)
+        return tare_add(b, position, tare_scale(b, tare_sub(b, from, tare_div(b, to, scale)), 0.5));
+    if (sampling == TARE_SAMPLE_CENTERS) return position;
+    tare_value single = tare_binary_with(b, TARE_EQ, to, 1);
+    return tare_where(b, single, tare_real(b, TARE_F32, 0), position);
+}
+
+static tare_value round_positions(tare_builder *b, tare_value position, tare_rounding rounding) {
+    if (rounding == TARE_HALF_DOWN) position = tare_binary_with(b, TARE_SUB, position, 0.5);
+    if (rounding == TARE_HALF_UP) position = tare_binary_with(b, TARE_ADD, position, 0.5);
+    return tare_map1(b, rounding == TARE_HALF_DOWN || rounding == TARE_UP ? TARE_CEIL : TARE_FLOOR, position);
+}
+
+static tare_value sample(tare_builder *b, tare_value x, int axis, tare_value whole_position) {
+    tare_value index = tare_clamp_index(b, tare_cast(b, whole_position, TARE_I64), x->shape.dims[axis]);
+    return tare_take_positions(b, x, index, axis);
+}
+
+/* Keys' cubic convolution kernel, whose two pieces are for distances up to 1 and from 1 to 2. */
+static tare_value cubic_weight(tare_builder *b, tare_value distance, bool near, double a) {
+    const double *coefficients = near ? (double[]){a + 2, -(a + 3), 0, 1} : (double[]){a, -5 * a, 8 * a, -4 * a};
+    tare_value weight = tare_full_like(b, distance, coefficients[0]);
+    for (int i = 1; i < 4; i++)
+        weight = tare_binary_with(b, TARE_ADD, tare_mul(b, weight, distance), coefficients[i]);
+    return weight;
+}
+
+static tare_value tap_weight(tare_builder *b, tare_value position, tare_value tap, int offset, tare_dim length,
+                             const tare_resampling *resampling) {
+    tare_value distance = tare_map1(b, TARE_ABS, tare_sub(b, position, tap));
+    if (resampling->interpolation == TARE_LINEAR) return tare_sub(b, tare_real(b, TARE_F32, 1), distance);
+    tare_value weight = cubic_weight(b, distance, offset == 0 || offset == 1, resampling->cubic_coefficient);
+    if (!resampling->exclude_outside) return weight;
+    tare_value index = tare_cast(b, tap, TARE_I64);
+    tare_value inside = tare_binary(b, TARE_EQ, index, tare_clamp_index(b, index, length));
+    return tare_where(b, inside, weight, tare_real(b, TARE_F32, 0));
+}
+
+static tare_value interpolate(tare_builder *b, tare_value x, int axis, tare_value position,
+                              const tare_resampling *resampling) {
+    if (!tare_dtype_is_float(x->dtype))
+        tare_raise(TARE_UNSUPPORTED, "only floats can be interpolated, and the input is %s; cast it first",
+                   tare_dtype_info(x->dtype)->name);
+    int reach = resampling->interpolation == TARE_CUBIC ? 2 : 1;
+    tare_value below = tare_map1(b, TARE_FLOOR, position), sum = NULL, total_weight = NULL;
+    for (int offset = 1 - reach; offset <= reach; offset++) {
+        tare_value tap = tare_binary_with(b, TARE_ADD, below, offset);
+        tare_value weight = tap_weight(b, position, tap, offset, x->shape.dims[axis], resampling);
+        weight = tare_align(b, tare_cast(b, weight, x->dtype), axis, x->shape.rank);
+        tare_value part = tare_mul(b, sample(b, x, axis, tap), weight);
+        sum = sum ? tare_add(b, sum, part) : part;
+        total_weight = total_weight ? tare_add(b, total_weight, weight) : weight;
+    }
+    return reach == 2 && resampling->exclude_outside ? tare_div(b, sum, total_weight) : sum;
+}
+
+/* Whether enlarging by a whole factor only repeats each element. */
+static bool repeats_elements(const tare_resampling *resampling) {
+    if (resampling->interpolation != TARE_NEAREST) return false;
+    if (resampling->sampling == TARE_SAMPLE_STARTS) return resampling->rounding == TARE_DOWN;
+    return resampling->sampling <= TARE_SAMPLE_CENTERS_SYMMETRIC && resampling->rounding <= TARE_HALF_UP;
+}
+
+/* The whole number by which the axis grows, or 0 if there is none. */
+static int64_t whole_factor(tare_builder *b, tare_dim length, tare_dim size, double scale) {
+    if (length->term_count == 0 || size->term_count == 0 || length->terms[0].coefficient < 1) return 0;
+    int64_t factor = size->terms[0].coefficient / length->terms[0].coefficient;
+    bool exact = factor >= 1 && tare_size_equal(b, size, tare_size_affine(b, length, factor, 0));
+    return exact && (scale == 0 || scale == (double)factor) ? factor : 0;
+}
+
+tare_value tare_resize_axis(tare_builder *b, tare_value x, int axis, tare_dim size, double scale,
+                            const tare_resampling *resampling) {
+    tare_dim length = x->shape.dims[axis];
+    int64_t factor = whole_factor(b, length, size, scale);
+    if (factor == 1 || (scale == 1 && size == length)) return x;
+    if (factor > 1 && repeats_elements(resampling)) return tare_repeat_each(b, x, axis, tare_size(b, factor));
+    tare_require_at_least(b, length, 1, "an empty axis cannot be resized");
+    tare_require_at_least(b, size, 0, "the new size is negative");
+    tare_value position = source_positions(b, length, size, scale, resampling->sampling);
+    if (resampling->interpolation != TARE_NEAREST) return interpolate(b, x, axis, position, resampling);
+    return sample(b, x, axis, round_positions(b, position, resampling->rounding));
+}

@@ -1,0 +1,143 @@
+#include "ops/slice.h"
+
+#include <inttypes.h>
+
+#include "ops/arithmetic.h"
+#include "ops/index.h"
+
+/* No axis is this long. Exporters write "to the end" as INT64_MAX or the like, on which arithmetic would overflow. */
+#define BEYOND_ANY_AXIS ((int64_t)1 << 48)
+
+/* A bound as a position from the start. It may still lie outside the axis. */
+static tare_dim resolve_bound(tare_builder *b, tare_dim bound, tare_dim length) {
+    int64_t constant;
+    if (tare_dim_constant(bound, &constant)) {
+        if (constant >= BEYOND_ANY_AXIS) return length;
+        if (constant <= -BEYOND_ANY_AXIS) return tare_size(b, -1);
+        return constant < 0 ? tare_dim_add(b->dims, length, bound) : bound;
+    }
+    if (!tare_size_at_most(b, bound, 0)) {
+        tare_require_at_least(b, bound, 0, "a slice's bound changes sign");
+        return bound;
+    }
+    tare_require(b, TARE_AT_MOST, bound, tare_size(b, -1), "a slice's bound changes sign");
+    return tare_dim_add(b->dims, length, bound);
+}
+
+tare_value tare_slice_between(tare_builder *b, tare_value x, int axis, tare_dim start, tare_dim end, int64_t step) {
+    if (step == 0) tare_raise(TARE_INVALID, "a slice's step is 0");
+    if (step > BEYOND_ANY_AXIS) step = BEYOND_ANY_AXIS;
+    if (step < -BEYOND_ANY_AXIS) step = -BEYOND_ANY_AXIS;
+    tare_dims *dims = b->dims;
+    tare_dim length = x->shape.dims[axis], zero = tare_size(b, 0), span;
+    start = resolve_bound(b, start, length);
+    end = resolve_bound(b, end, length);
+    /* Only clamps that can change the size are applied, so that x[1:] and x[:-1] get the same dim. */
+    if (step > 0) {
+        end = tare_dim_min(dims, end, length);
+        span = tare_dim_min(dims, tare_dim_sub(dims, end, start), end);
+        start = tare_dim_max(dims, start, zero);
+    } else {
+        start = tare_dim_min(dims, tare_dim_max(dims, start, zero), tare_size_affine(b, length, 1, -1));
+        span = tare_dim_sub(dims, start, tare_dim_max(dims, end, tare_size(b, -1)));
+    }
+    tare_dim size = tare_size_ceil(b, tare_dim_max(dims, span, zero), step > 0 ? step : -step);
+    if (tare_dim_is(size, 0)) start = zero;
+    return tare_slice(b, x, axis, start, size, tare_size_at_most(b, size, 1) ? 1 : step);
+}
+
+tare_value tare_select(tare_builder *b, tare_value x, int axis, int64_t index) {
+    tare_dim length = x->shape.dims[axis];
+    bool plausible = index > -BEYOND_ANY_AXIS && index < BEYOND_ANY_AXIS;
+    if (!plausible ||
+        !tare_dim_require(b->dims, TARE_AT_MOST, tare_size(b, index < 0 ? -index : index + 1), length, b->origin))
+        tare_raise(TARE_INVALID, "index %" PRId64 " is out of range for an axis of size %s", index,
+                   tare_dim_text(b->dims, length));
+    tare_dim start = tare_size_affine(b, length, index < 0, index);
+    return tare_squeeze(b, tare_slice(b, x, axis, start, tare_size(b, 1), 1), TARE_AXIS(axis));
+}
+
+tare_value tare_flip(tare_builder *b, tare_value x, int axis) {
+    tare_dim length = x->shape.dims[axis];
+    if (tare_size_at_most(b, length, 1)) return x;
+    return tare_slice(b, x, axis, tare_size_affine(b, length, 1, -1), length, -1);
+}
+
+tare_value *tare_split(tare_builder *b, tare_value x, int axis, const tare_dim *sizes, int count) {
+    tare_dim *starts = TARE_NEW(b->arena, tare_dim, count + 1);
+    starts[0] = tare_size(b, 0);
+    for (int i = 0; i < count; i++) {
+        tare_require_at_least(b, sizes[i], 0, "the size of a part is negative");
+        starts[i + 1] = tare_dim_add(b->dims, starts[i], sizes[i]);
+    }
+    tare_require(b, TARE_EQUAL, starts[count], x->shape.dims[axis], "the parts must add up to the axis");
+    tare_value *parts = TARE_NEW(b->arena, tare_value, count);
+    for (int i = 0; i < count; i++)
+        parts[i] = tare_slice(b, x, axis, starts[i], sizes[i], 1);
+    return parts;
+}
+
+tare_value tare_pad_axis(tare_builder *b, tare_value x, int axis, tare_dim before, tare_dim after, tare_value fill) {
+    tare_dim befores[TARE_MAX_RANK], afters[TARE_MAX_RANK];
+    for (int i = 0; i < x->shape.rank; i++) {
+        befores[i] = i == axis ? before : tare_size(b, 0);
+        afters[i] = i == axis ? after : tare_size(b, 0);
+    }
+    return tare_pad_or_crop(b, x, befores, afters, TARE_PAD_CONSTANT, fill);
+}
+
+/* Returns how much `*amount` crops, and leaves in it how much it pads. */
+static tare_dim take_crop(tare_builder *b, tare_dim *amount) {
+    tare_dim zero = tare_size(b, 0);
+    if (!tare_size_at_most(b, *amount, 0)) {
+        tare_require_at_least(b, *amount, 0, "an amount of padding changes sign");
+        return zero;
+    }
+    tare_dim crop = tare_dim_sub(b->dims, zero, *amount);
+    *amount = zero;
+    return crop;
+}
+
+static tare_value crop_axis(tare_builder *b, tare_value x, int axis, tare_dim *before, tare_dim *after) {
+    tare_dim start = take_crop(b, before);
+    tare_dim cropped = tare_dim_add(b->dims, start, take_crop(b, after));
+    if (tare_dim_is(cropped, 0)) return x;
+    tare_require(b, TARE_AT_MOST, cropped, x->shape.dims[axis], "more is cropped than the axis has");
+    return tare_slice(b, x, axis, start, tare_dim_sub(b->dims, x->shape.dims[axis], cropped), 1);
+}
+
+static tare_value pad_from_inside(tare_builder *b, tare_value x, int axis, tare_dim before, tare_dim after,
+                                  tare_pad_mode mode) {
+    tare_dim length = x->shape.dims[axis], added = tare_dim_add(b->dims, before, after);
+    if (tare_dim_is(added, 0)) return x;
+    tare_require_at_least(b, length, 1, "an empty axis has nothing to pad with");
+    tare_value index = tare_iota(b, tare_dim_add(b->dims, length, added));
+    index = tare_sub(b, index, tare_size_value(b, before, TARE_I64));
+    if (mode == TARE_PAD_EDGE) {
+        index = tare_clamp_index(b, index, length);
+    } else if (mode == TARE_PAD_WRAP) {
+        index = tare_floor_remainder(b, index, tare_size_value(b, length, TARE_I64));
+    } else {
+        tare_dim period_size = tare_dim_max(b->dims, tare_size_affine(b, length, 2, -2), tare_size(b, 1));
+        tare_value period = tare_size_value(b, period_size, TARE_I64);
+        index = tare_binary(b, TARE_REM, tare_map1(b, TARE_ABS, index), period);
+        index = tare_binary(b, TARE_MIN, index, tare_sub(b, period, index));
+    }
+    return tare_take_positions(b, x, index, axis);
+}
+
+tare_value tare_pad_or_crop(tare_builder *b, tare_value x, const tare_dim *before, const tare_dim *after,
+                            tare_pad_mode mode, tare_value fill) {
+    tare_dim befores[TARE_MAX_RANK], afters[TARE_MAX_RANK];
+    bool pads = false;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        befores[axis] = before[axis];
+        afters[axis] = after[axis];
+        x = crop_axis(b, x, axis, &befores[axis], &afters[axis]);
+        if (mode != TARE_PAD_CONSTANT)
+            x = pad_from_inside(b, x, axis, befores[axis], afters[axis], mode);
+        else if (!tare_dim_is(befores[axis], 0) || !tare_dim_is(afters[axis], 0))
+            pads = true;
+    }
+    return pads ? tare_pad(b, x, befores, afters, fill ? fill : tare_real(b, x->dtype, 0)) : x;
+}
