@@ -23,19 +23,24 @@ static tare_value gather_points(tare_onnx_call *call) {
     return tare_take_points(call->b, call->inputs[0], call->inputs[1], (int)batch_rank);
 }
 
-static tare_opcode scatter_reduction(tare_onnx_call *call) {
-    static const tare_opcode opcodes[] = {TARE_REPLACE, TARE_ADD, TARE_MUL, TARE_MIN, TARE_MAX};
-    return opcodes[tare_onnx_choice(call, "reduction", (const char *[]){"none", "add", "mul", "min", "max", NULL})];
+enum { ELEMENTS, POINTS };
+
+static tare_value put(tare_onnx_call *call, tare_value data, tare_value updates, tare_opcode combine) {
+    if (call->variant == POINTS) return tare_put_points(call->b, data, call->inputs[1], updates, combine);
+    return tare_put_along(call->b, data, call->inputs[1], updates, data_axis(call), true, combine);
 }
 
-static tare_value scatter_elements(tare_onnx_call *call) {
-    int axis = data_axis(call);
-    return tare_put_along(call->b, call->inputs[0], call->inputs[1], call->inputs[2], axis, true,
-                          scatter_reduction(call));
-}
-
-static tare_value scatter_points(tare_onnx_call *call) {
-    return tare_put_points(call->b, call->inputs[0], call->inputs[1], call->inputs[2], scatter_reduction(call));
+static tare_value scatter(tare_onnx_call *call) {
+    static const char *const names[] = {"none", "add", "mul", "min", "max", "mean", NULL};
+    static const tare_opcode opcodes[] = {TARE_REPLACE, TARE_ADD, TARE_MUL, TARE_MIN, TARE_MAX, TARE_DIV};
+    tare_builder *b = call->b;
+    tare_value data = call->inputs[0], updates = call->inputs[2];
+    tare_opcode combine = opcodes[tare_onnx_choice(call, "reduction", names)];
+    if (combine != TARE_DIV) return put(call, data, updates, combine);
+    if (!tare_dtype_is_float(data->dtype)) tare_raise(TARE_UNSUPPORTED, "the mean of integers is not supported");
+    tare_value ones = tare_full_like(b, data, 1);
+    tare_value counts = put(call, ones, tare_full_like(b, updates, 1), TARE_ADD);
+    return tare_div(b, put(call, data, updates, TARE_ADD), counts);
 }
 
 static tare_value one_hot(tare_onnx_call *call) {
@@ -81,9 +86,9 @@ const tare_onnx_op tare_onnx_index_ops[] = {
     {"GatherND", gather_points, {2, 2}, .any_dtype = true},
     {"OneHot", one_hot, {3, 3}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true},
     {"ReverseSequence", reverse_sequence, {2, 2}, .any_dtype = true},
-    {"Scatter", scatter_elements, .inputs = {3, 3}},
-    {"ScatterElements", scatter_elements, .inputs = {3, 3}},
-    {"ScatterND", scatter_points, .inputs = {3, 3}},
+    {"Scatter", scatter, {3, 3}, .variant = ELEMENTS},
+    {"ScatterElements", scatter, {3, 3}, .variant = ELEMENTS},
+    {"ScatterND", scatter, {3, 3}, .variant = POINTS},
     {"Trilu", triangle, {1, 2}, .any_dtype = true},
     {0},
 };

@@ -147,7 +147,7 @@ static tare_value resize(tare_onnx_call *call) {
 }
 
 const tare_onnx_op tare_onnx_resize_ops[] = {
-    {"Resize", resize, {2, 4}, .needed = ~TARE_ONNX_INPUT(0)},
+    {"Resize", resize, {1, 4}, .needed = ~TARE_ONNX_INPUT(0)},
     {"Upsample", upsample, {1, 2}, .needed = TARE_ONNX_INPUT(1)},
     {0},
 };

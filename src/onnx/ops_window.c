@@ -94,10 +94,10 @@ static tare_value transposed_convolution(tare_onnx_call *call) {
                                        tare_onnx_integer(call, "group", 1), &sliding);
 }
 
-/* Automatic padding fixes the size of the result, whatever "ceil_mode" says. */
+/* Padding to the same size fixes that of the result, whatever "ceil_mode" says. */
 static tare_sliding pool_sliding(tare_onnx_call *call) {
     tare_sliding sliding = padded_sliding(call, NULL);
-    sliding.ceil = tare_onnx_flag(call, "ceil_mode", false) && auto_pad_of(call) == NOT_SET;
+    sliding.ceil = tare_onnx_flag(call, "ceil_mode", false) && auto_pad_of(call) < SAME_UPPER;
     return sliding;
 }
 

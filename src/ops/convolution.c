@@ -91,7 +91,7 @@ tare_value tare_transposed_convolution(tare_builder *b, tare_value image, tare_v
     tare_shape_extend(&phased, &x->shape, 2, 2 + rank);
     x = tare_reshape(b, x, &phased);
     for (int i = rank - 1; i >= 0; i--)
-        x = tare_move_axis(b, x, 2 + i, 2 + 2 * i + rank - i);
+        x = tare_move_axis(b, x, 2 + i, 3 + 2 * i);
     tare_dim zero = tare_size(b, 0), before[TARE_MAX_RANK] = {zero, zero}, after[TARE_MAX_RANK] = {zero, zero};
     for (int i = 0; i < rank; i++) {
         const tare_window *window = &sliding->windows[i];

@@ -61,9 +61,13 @@ tare_value tare_softmax(tare_builder *b, tare_value x, tare_axes axes) {
     return tare_div(b, weights, tare_sum(b, weights, axes));
 }
 
+/* The terms that are exactly 1 are summed apart, so that a probability close to 1 keeps its digits. */
 tare_value tare_log_softmax(tare_builder *b, tare_value x, tare_axes axes) {
     tare_value shifted = tare_sub(b, x, reduce(b, TARE_MAX, x, axes));
-    return tare_sub(b, shifted, tare_map1(b, TARE_LOG, tare_sum(b, tare_map1(b, TARE_EXP, shifted), axes)));
+    tare_value ones = tare_cast(b, tare_binary_with(b, TARE_EQ, shifted, 0), x->dtype);
+    tare_value rest = tare_sum(b, tare_sub(b, tare_map1(b, TARE_EXP, shifted), ones), axes);
+    tare_value ties = tare_binary_with(b, TARE_SUB, tare_sum(b, ones, axes), 1);
+    return tare_sub(b, shifted, tare_map1(b, TARE_LOG1P, tare_add(b, rest, ties)));
 }
 
 tare_value tare_inverse_rms(tare_builder *b, tare_value x, tare_axes axes, double epsilon) {

@@ -86,24 +86,20 @@ tare_value tare_pad_axis(tare_builder *b, tare_value x, int axis, tare_dim befor
     return tare_pad_or_crop(b, x, befores, afters, TARE_PAD_CONSTANT, fill);
 }
 
-/* Returns how much `*amount` crops, and leaves in it how much it pads. */
-static tare_dim take_crop(tare_builder *b, tare_dim *amount) {
-    tare_dim zero = tare_size(b, 0);
-    if (!tare_size_at_most(b, *amount, 0)) {
-        tare_require_at_least(b, *amount, 0, "an amount of padding changes sign");
-        return zero;
-    }
-    tare_dim crop = tare_dim_sub(b->dims, zero, *amount);
-    *amount = zero;
-    return crop;
+static void separate(tare_builder *b, tare_dim amount, tare_dim *padded, tare_dim *cropped) {
+    bool crops = tare_size_at_most(b, amount, 0);
+    if (!crops) tare_require_at_least(b, amount, 0, "an amount of padding changes sign");
+    *padded = crops ? tare_size(b, 0) : amount;
+    *cropped = tare_dim_sub(b->dims, *padded, amount);
 }
 
-static tare_value crop_axis(tare_builder *b, tare_value x, int axis, tare_dim *before, tare_dim *after) {
-    tare_dim start = take_crop(b, before);
-    tare_dim cropped = tare_dim_add(b->dims, start, take_crop(b, after));
-    if (tare_dim_is(cropped, 0)) return x;
-    tare_require(b, TARE_AT_MOST, cropped, x->shape.dims[axis], "more is cropped than the axis has");
-    return tare_slice(b, x, axis, start, tare_dim_sub(b->dims, x->shape.dims[axis], cropped), 1);
+static tare_value crop(tare_builder *b, tare_value x, const tare_dim *before, const tare_dim *after) {
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        tare_dim cropped = tare_dim_add(b->dims, before[axis], after[axis]);
+        tare_require(b, TARE_AT_MOST, cropped, x->shape.dims[axis], "more is cropped than the axis has");
+        x = tare_slice(b, x, axis, before[axis], tare_dim_sub(b->dims, x->shape.dims[axis], cropped), 1);
+    }
+    return x;
 }
 
 static tare_value pad_from_inside(tare_builder *b, tare_value x, int axis, tare_dim before, tare_dim after,
@@ -128,16 +124,17 @@ static tare_value pad_from_inside(tare_builder *b, tare_value x, int axis, tare_
 
 tare_value tare_pad_or_crop(tare_builder *b, tare_value x, const tare_dim *before, const tare_dim *after,
                             tare_pad_mode mode, tare_value fill) {
-    tare_dim befores[TARE_MAX_RANK], afters[TARE_MAX_RANK];
-    bool pads = false;
+    tare_dim pad_before[TARE_MAX_RANK], pad_after[TARE_MAX_RANK], crop_before[TARE_MAX_RANK], crop_after[TARE_MAX_RANK];
     for (int axis = 0; axis < x->shape.rank; axis++) {
-        befores[axis] = before[axis];
-        afters[axis] = after[axis];
-        x = crop_axis(b, x, axis, &befores[axis], &afters[axis]);
-        if (mode != TARE_PAD_CONSTANT)
-            x = pad_from_inside(b, x, axis, befores[axis], afters[axis], mode);
-        else if (!tare_dim_is(befores[axis], 0) || !tare_dim_is(afters[axis], 0))
-            pads = true;
+        separate(b, before[axis], &pad_before[axis], &crop_before[axis]);
+        separate(b, after[axis], &pad_after[axis], &crop_after[axis]);
     }
-    return pads ? tare_pad(b, x, befores, afters, fill ? fill : tare_real(b, x->dtype, 0)) : x;
+    if (mode == TARE_PAD_CONSTANT) {
+        x = tare_pad(b, x, pad_before, pad_after, fill ? fill : tare_real(b, x->dtype, 0));
+        return crop(b, x, crop_before, crop_after);
+    }
+    x = crop(b, x, crop_before, crop_after);
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        x = pad_from_inside(b, x, axis, pad_before[axis], pad_after[axis], mode);
+    return x;
 }

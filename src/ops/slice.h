@@ -21,7 +21,8 @@ tare_value tare_pad_axis(tare_builder *b, tare_value x, int axis, tare_dim befor
 
 typedef enum tare_pad_mode { TARE_PAD_CONSTANT, TARE_PAD_REFLECT, TARE_PAD_EDGE, TARE_PAD_WRAP } tare_pad_mode;
 
-/* With an amount for each axis. Negative amounts crop, before the others pad. A null `fill` means zero. */
+/* With an amount for each axis. Negative amounts crop, and no mode pads with what was cropped. A null `fill` means
+ * zero. */
 tare_value tare_pad_or_crop(tare_builder *b, tare_value x, const tare_dim *before, const tare_dim *after,
                             tare_pad_mode mode, tare_value fill);
 
