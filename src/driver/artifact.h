@@ -1,4 +1,5 @@
-/* From a Graph to a shared object, through the system's C compiler. */
+/* From a Graph to a shared object, through the system's C compiler. Both functions work in the graph's arena, write
+ * no weights, and raise. */
 #ifndef TARE_DRIVER_ARTIFACT_H
 #define TARE_DRIVER_ARTIFACT_H
 
@@ -10,7 +11,11 @@ typedef struct tare_artifact_options {
     const char *emit_folder; /* null, or where the text of each stage is kept */
 } tare_artifact_options;
 
-/* Replaces the file at `path` by rename, and writes no weights. Works in the graph's arena. Raises. */
+/* Returns the path of the artifact, which is inside `work_folder`. */
+const char *tare_build_artifact_in(const tare_graph *graph, const char *work_folder,
+                                   const tare_artifact_options *options);
+
+/* Replaces the file at `path` by rename. */
 void tare_build_artifact(const tare_graph *graph, const char *path, const tare_artifact_options *options);
 
 #endif

@@ -1,0 +1,19 @@
+/* Making and removing folders, and comparing paths. */
+#ifndef TARE_BASE_FOLDER_H
+#define TARE_BASE_FOLDER_H
+
+#include <stdbool.h>
+
+#include "base/arena.h"
+
+/* Whether both paths lead to one existing file. */
+bool tare_same_file(const char *path, const char *other);
+
+/* Makes the folder and those above it that are missing. Raises. */
+void tare_make_folders(tare_arena *arena, const char *path);
+
+/* Makes a private folder whose path starts with `prefix`. It is removed, with all that is in it, when the arena goes.
+ * Returns null, and sets errno, if the system refuses. */
+const char *tare_make_temporary_folder(tare_arena *arena, const char *prefix);
+
+#endif

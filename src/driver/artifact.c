@@ -1,0 +1,89 @@
+#include "driver/artifact.h"
+
+#include <string.h>
+
+#include "driver/cc.h"
+#include "driver/files.h"
+#include "driver/pipeline.h"
+#include "driver/target.h"
+#include "tare/abi.h"
+
+/* The names are fixed and relative, so that the artifact's bytes do not depend on where it was built. */
+#define SOURCE_FILE "model.c"
+#define EXPORTS_FILE "exports.map"
+#define ARTIFACT_FILE "model.so"
+
+/* Integer tensors wrap when they overflow. */
+#define GENERATED_FLAGS "-fwrapv -I. -pipe"
+#define LINK_FLAGS "-shared -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack,--version-script=" EXPORTS_FILE " -lm"
+
+static const char exports[] = "{ global: " TARE_ABI_SYMBOL "; local: *; };\n";
+
+static void check_architecture(const tare_cc *cc, const tare_target *target) {
+    if (!*target->architecture || strcmp(cc->architecture, target->architecture) == 0) return;
+    tare_raise(TARE_INVALID,
+               "the target %s needs a C compiler for %s, but \"%s\" compiles for %s; choose another target, or set CC "
+               "to a compiler such as %s-linux-gnu-gcc",
+               target->name, target->architecture, cc->name, cc->architecture, target->architecture);
+}
+
+static void write_text(const char *folder, const char *name, const tare_text *text, tare_arena *arena) {
+    tare_write_file(arena, folder, name, text->data, text->length);
+}
+
+static void emit_stage(void *folder, const char *name, const tare_text *text) {
+    write_text(folder, name, text, text->arena);
+}
+
+static void write_generated(tare_arena *arena, const char *folder, const tare_generated *generated) {
+    write_text(folder, SOURCE_FILE, &generated->source, arena);
+    write_text(folder, TARE_CONSTANTS_FILE, &generated->constants, arena);
+}
+
+static void unpack(const tare_cc *cc, const tare_embedded_file *file) {
+    tare_write_file(cc->arena, cc->folder, file->name, file->start, (size_t)(file->end - file->start));
+}
+
+/* Writes out the headers, and the kernels as an archive or else as sources, which it adds to `inputs`. */
+static void unpack_kernels(const tare_cc *cc, const tare_target *target, tare_word_list *inputs) {
+    bool prebuilt = target->kernels.name && strcmp(cc->architecture, tare_host_architecture) == 0;
+    if (prebuilt) {
+        unpack(cc, &target->kernels);
+        TARE_PUSH(cc->arena, inputs, target->kernels.name);
+    }
+    for (const tare_embedded_file *file = tare_embedded_sources; file->name; file++) {
+        bool header = file->name[strlen(file->name) - 1] == 'h';
+        if (header || !prebuilt) unpack(cc, file);
+        if (!header && !prebuilt) TARE_PUSH(cc->arena, inputs, file->name);
+    }
+}
+
+const char *tare_build_artifact_in(const tare_graph *graph, const char *work_folder,
+                                   const tare_artifact_options *options) {
+    tare_arena *arena = graph->dims->arena;
+    const tare_target *target = tare_target_find(arena, options->target);
+    tare_cc cc = tare_cc_find(arena, work_folder);
+    check_architecture(&cc, target);
+
+    tare_pipeline_options pipeline = {.target = target->name,
+                                      .structure = options->structure ? options->structure : "",
+                                      .observe = options->emit_folder ? emit_stage : NULL,
+                                      .context = (void *)options->emit_folder};
+    tare_generated generated = tare_generate(graph, &pipeline);
+    if (options->emit_folder) write_generated(arena, options->emit_folder, &generated);
+    write_generated(arena, work_folder, &generated);
+    tare_write_file(arena, work_folder, EXPORTS_FILE, exports, strlen(exports));
+
+    tare_word_list arguments = {0};
+    tare_split_words(arena, target->flags, &arguments);
+    tare_split_words(arena, GENERATED_FLAGS " " SOURCE_FILE, &arguments);
+    unpack_kernels(&cc, target, &arguments);
+    tare_split_words(arena, LINK_FLAGS, &arguments);
+    tare_cc_run(&cc, &arguments, ARTIFACT_FILE);
+    return tare_arena_format(arena, "%s/" ARTIFACT_FILE, work_folder);
+}
+
+void tare_build_artifact(const tare_graph *graph, const char *path, const tare_artifact_options *options) {
+    const char *work_folder = tare_work_folder_create(graph->dims->arena, path);
+    tare_publish_file(tare_build_artifact_in(graph, work_folder, options), path);
+}

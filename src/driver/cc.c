@@ -1,0 +1,176 @@
+#include "driver/cc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+#define OUTPUT_FILE "stdout.txt"
+#define ERROR_FILE "stderr.txt"
+#define WAY_OUT "install gcc or clang, or set CC to a C compiler"
+
+enum { QUOTED_BYTES = 1500 }; /* of what the compiler printed */
+
+void tare_split_words(tare_arena *arena, const char *text, tare_word_list *words) {
+    static const char spaces[] = " \t\n";
+    char *next = TARE_NEW(arena, char, strlen(text) + 1);
+    while (*(text += strspn(text, spaces))) {
+        TARE_PUSH(arena, words, next);
+        for (char quote = 0; *text && (quote || !strchr(spaces, *text)); text++) {
+            if (quote ? *text == quote : *text == '"' || *text == '\'') {
+                quote = quote ? 0 : *text;
+            } else {
+                *next++ = *text;
+            }
+        }
+        next++;
+    }
+}
+
+static void append_words(tare_arena *arena, tare_word_list *list, const char *const *words, int count) {
+    for (int i = 0; i < count; i++)
+        TARE_PUSH(arena, list, words[i]);
+}
+
+/* The compiler's temporary files go in its folder, so that none stays behind if it is killed. */
+static char *const *child_environment(tare_arena *arena) {
+    tare_word_list variables = {0};
+    for (char **variable = environ; variable && *variable; variable++) {
+        if (strncmp(*variable, "TMPDIR=", strlen("TMPDIR=")) != 0) TARE_PUSH(arena, &variables, *variable);
+    }
+    append_words(arena, &variables, (const char *[]){"TMPDIR=.", NULL}, 2);
+    return (char *const *)variables.items;
+}
+
+/* The child runs in the folder because the assembler looks for included files in its working directory first. */
+static int redirect(posix_spawn_file_actions_t *actions, const char *folder) {
+    int flags = O_WRONLY | O_CREAT | O_TRUNC;
+    int error = posix_spawn_file_actions_addchdir_np(actions, folder);
+    if (!error) error = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (!error) error = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, OUTPUT_FILE, flags, 0600);
+    if (!error) error = posix_spawn_file_actions_addopen(actions, STDERR_FILENO, ERROR_FILE, flags, 0600);
+    return error;
+}
+
+/* A compiler that inherited an ignored SIGCHLD could not wait for its own children. */
+static void reset_signals(posix_spawnattr_t *attributes) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(attributes, &signals);
+    sigaddset(&signals, SIGCHLD);
+    posix_spawnattr_setsigdefault(attributes, &signals);
+    posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+}
+
+/* Returns an errno value. */
+static int spawn(const char *folder, char *const *words, char *const *environment, pid_t *child) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    int error = posix_spawn_file_actions_init(&actions);
+    if (error) return error;
+    error = posix_spawnattr_init(&attributes);
+    if (!error) {
+        reset_signals(&attributes);
+        error = redirect(&actions, folder);
+        if (!error) error = posix_spawnp(child, words[0], &actions, &attributes, words, environment);
+        posix_spawnattr_destroy(&attributes);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+/* The start of a file that the compiler printed to. */
+static char *printed(const tare_cc *cc, const char *name) {
+    char *text = TARE_NEW(cc->arena, char, QUOTED_BYTES + 1);
+    tare_file file;
+    tare_raise_if_failed(tare_file_open(tare_arena_format(cc->arena, "%s/%s", cc->folder, name), &file));
+    size_t length = file.size < QUOTED_BYTES ? file.size : QUOTED_BYTES;
+    tare_status status = tare_file_read(&file, 0, text, length);
+    tare_file_close(&file);
+    tare_raise_if_failed(status);
+    while (length > 0 && text[length - 1] == '\n')
+        text[--length] = '\0';
+    return text;
+}
+
+static _Noreturn void raise_failure(const tare_cc *cc, const char *what) {
+    const char *errors = printed(cc, ERROR_FILE);
+    if (!*errors) tare_raise(TARE_SYSTEM, "the C compiler \"%s\" %s, and printed no error", cc->name, what);
+    tare_raise(TARE_SYSTEM, "the C compiler \"%s\" %s:\n%s", cc->name, what, errors);
+}
+
+/* In a process that ignores SIGCHLD, or reaps children elsewhere, the wait still lasts until the child ends, but its
+ * status is lost. So callers also check that it did its job. */
+static void execute(const tare_cc *cc, const tare_word_list *arguments) {
+    tare_word_list words = {0};
+    append_words(cc->arena, &words, cc->command.items, cc->command.count);
+    append_words(cc->arena, &words, arguments->items, arguments->count);
+    TARE_PUSH(cc->arena, &words, NULL);
+
+    pid_t child = 0;
+    int error = spawn(cc->folder, (char *const *)words.items, child_environment(cc->arena), &child);
+    if (error == ENOENT) tare_raise(TARE_SYSTEM, "the C compiler \"%s\" was not found; " WAY_OUT, cc->name);
+    if (error) tare_raise_if_failed(tare_fail_system(error, "cannot run the C compiler \"%s\"", cc->name));
+
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    if (WIFSIGNALED(status)) {
+        raise_failure(cc, tare_arena_format(cc->arena, "was ended by signal %d", WTERMSIG(status)));
+    }
+    if (WEXITSTATUS(status) != 0) {
+        raise_failure(cc, tare_arena_format(cc->arena, "failed with status %d", WEXITSTATUS(status)));
+    }
+}
+
+static tare_word_list command_words(tare_arena *arena, const char *command) {
+    tare_word_list words = {0};
+    if (strchr(command, '/') && access(command, F_OK) == 0) {
+        TARE_PUSH(arena, &words, command); /* a path, even if it has spaces */
+    } else {
+        tare_split_words(arena, command, &words);
+    }
+    /* It runs in another folder, where a relative path would mean something else. */
+    for (int i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        char here[PATH_MAX];
+        if (word[0] != '/' && strchr(word, '/') && access(word, F_OK) == 0 && getcwd(here, sizeof here)) {
+            words.items[i] = tare_arena_format(arena, "%s/%s", here, word);
+        }
+    }
+    return words;
+}
+
+tare_cc tare_cc_find(tare_arena *arena, const char *folder) {
+    const char *command = getenv("CC");
+    if (!command || !command[strspn(command, " \t\n")]) command = "cc";
+    tare_cc cc = {.arena = arena, .folder = folder, .name = tare_arena_format(arena, "%s", command)};
+    cc.command = command_words(arena, cc.name);
+
+    tare_word_list arguments = {0};
+    TARE_PUSH(arena, &arguments, "-dumpmachine");
+    execute(&cc, &arguments);
+    char *triple = printed(&cc, OUTPUT_FILE);
+    size_t length = strcspn(triple, "- \n");
+    if (length == 0 || triple[length] != '-') {
+        tare_raise(TARE_SYSTEM, "\"%s\" does not answer -dumpmachine as a C compiler does; " WAY_OUT, cc.name);
+    }
+    triple[length] = '\0';
+    cc.architecture = triple;
+    return cc;
+}
+
+void tare_cc_run(const tare_cc *cc, const tare_word_list *arguments, const char *output) {
+    tare_word_list words = {0};
+    append_words(cc->arena, &words, arguments->items, arguments->count);
+    append_words(cc->arena, &words, (const char *[]){"-o", output}, 2);
+    execute(cc, &words);
+    const char *path = tare_arena_format(cc->arena, "%s/%s", cc->folder, output);
+    if (access(path, F_OK) != 0) raise_failure(cc, "made no output");
+}

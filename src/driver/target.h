@@ -1,0 +1,11 @@
+/* Choosing among the targets of embedded.h. */
+#ifndef TARE_DRIVER_TARGET_H
+#define TARE_DRIVER_TARGET_H
+
+#include "base/arena.h"
+#include "driver/embedded.h"
+
+/* Null and "native" give the best target that this CPU can run. Raises. */
+const tare_target *tare_target_find(tare_arena *arena, const char *name);
+
+#endif
