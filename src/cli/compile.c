@@ -1,0 +1,24 @@
+#include "cli/model.h"
+
+static const tare_option output = {"-o", TARE_OPTION_PATH, "OUT.so", "the artifact to write", .required = true};
+static const tare_option target = {"--target", TARE_OPTION_CHOICE, "native|avx512|avx2|neon|generic",
+                                   .help = "the instruction set (default: native, the best of this CPU)"};
+static const tare_option emit = {"--emit", TARE_OPTION_PATH, "DIR",
+                                 .help = "keep the graph after each pass, and the generated source"};
+
+static void run(const tare_arguments *arguments) {
+    tare_compile_options options = tare_compile_options_from(arguments);
+    options.target = tare_setting_text(arguments, &target);
+    options.emit_folder = tare_setting_text(arguments, &emit);
+    tare_raise_if_failed(tare_compile_onnx(arguments->model, tare_setting_text(arguments, &output), &options));
+}
+
+const tare_command tare_compile_command = {
+    .name = "compile",
+    .operand = "MODEL.onnx",
+    .summary = "Compile an ONNX model to OUT.so and OUT.safetensors",
+    .details =
+        "Dynamic dims stay dynamic. It runs the C compiler `cc`, or $CC. A failure leaves earlier files as they are.",
+    .example = "model.onnx -o model.so --dim batch=1:512",
+    .options = (const tare_option *const[]){&output, &tare_range_option, &tare_const_option, &target, &emit, NULL},
+    .run = run};

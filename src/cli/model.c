@@ -1,0 +1,72 @@
+#include "cli/model.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/folder.h"
+#include "cli/interrupt.h"
+#include "formats/npy.h"
+
+tare_compile_options tare_compile_options_from(const tare_arguments *arguments) {
+    tare_setting_list ranges = tare_settings(arguments, &tare_range_option);
+    tare_dim_range *dims = TARE_NEW(arguments->arena, tare_dim_range, ranges.count);
+    for (int i = 0; i < ranges.count; i++)
+        dims[i] = (tare_dim_range){ranges.items[i].name, ranges.items[i].min, ranges.items[i].max};
+
+    tare_setting_list files = tare_settings(arguments, &tare_const_option);
+    tare_fixed_input *inputs = TARE_NEW(arguments->arena, tare_fixed_input, files.count);
+    for (int i = 0; i < files.count; i++) {
+        tare_array array = tare_npy_read(arguments->arena, files.items[i].text);
+        inputs[i] = (tare_fixed_input){files.items[i].name, array.dtype, array.rank, array.shape, array.data};
+    }
+    return (tare_compile_options){.size = sizeof(tare_compile_options),
+                                  .dims = dims,
+                                  .dim_count = (size_t)ranges.count,
+                                  .fixed_inputs = inputs,
+                                  .fixed_input_count = (size_t)files.count};
+}
+
+const char *tare_scratch_folder(tare_arena *arena) {
+    const char *parent = getenv("TMPDIR");
+    if (!parent || !*parent) parent = "/tmp";
+    const char *folder = tare_make_temporary_folder(arena, tare_arena_format(arena, "%s/tare-", parent));
+    if (!folder) tare_raise_if_failed(tare_fail_system(errno, "cannot make a folder in \"%s\" (set TMPDIR)", parent));
+    return folder;
+}
+
+/* The name counts too, so that a damaged artifact gets the loader's message and not the importer's. */
+static bool is_artifact(const char *path) {
+    static const char elf[4] = {0x7F, 'E', 'L', 'F'};
+    const char *extension = strrchr(path, '.');
+    if (extension && strcmp(extension, ".so") == 0) return true;
+    tare_file file;
+    char start[sizeof elf];
+    tare_raise_if_failed(tare_file_open(path, &file));
+    tare_status status = tare_file_read(&file, 0, start, sizeof start);
+    tare_file_close(&file);
+    return status == TARE_OK && memcmp(start, elf, sizeof elf) == 0;
+}
+
+const char *tare_artifact_path(const tare_arguments *arguments) {
+    if (is_artifact(arguments->model)) return arguments->model;
+    const char *path = tare_arena_format(arguments->arena, "%s/model.so", tare_scratch_folder(arguments->arena));
+    tare_raise_if_failed(tare_compile_onnx(arguments->model, path, NULL));
+    return path;
+}
+
+static void release_model(void *model) {
+    tare_model_release(model);
+}
+
+tare_model *tare_open_artifact(const tare_arguments *arguments, const char *path, const char *weights, unsigned flags) {
+    tare_model_options options = {.size = sizeof options,
+                                  .weights = weights,
+                                  .threads = (int32_t)tare_setting_count(arguments, &tare_threads_option, 0)};
+    tare_model *model = NULL;
+    tare_raise_if_failed(tare_model_open(path, &options, flags, &model));
+    tare_arena_defer(arguments->arena, release_model, model);
+    tare_check_interrupt();
+    return model;
+}

@@ -1,0 +1,178 @@
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/growth.h"
+#include "cli/model.h"
+#include "cli/report.h"
+#include "cli/traffic.h"
+
+enum {
+    DEFAULT_CLIENTS = 2,
+    DEFAULT_SWAPS = 200,
+    WARM_UP_ROUNDS = 3,   /* through all sets of weights */
+    QUIET_RUNS = 20000,   /* the quiet phase ends after this many runs, */
+    QUIET_SECONDS = 2,    /* or after this long, */
+    FEWEST_QUIET_RUNS = 5 /* once it has had this many */
+};
+
+static const tare_option weights = {"--weights", TARE_OPTION_PATH, "FILE", "a checkpoint to swap in", .repeats = true};
+static const tare_option clients = {"--clients", TARE_OPTION_COUNT, "N", "threads that send requests (default: 2)",
+                                    .most = 1024};
+static const tare_option swaps = {"--swaps", TARE_OPTION_COUNT, "N", "updates to measure (default: 200)",
+                                  .most = INT32_MAX};
+
+typedef struct outcome {
+    const tare_traffic *traffic;
+    const tare_symbol_value *dims;
+    int64_t swaps;
+    tare_latency *updates;
+    tare_trend trends[TARE_GAUGE_COUNT];
+    tare_memory memory;
+    const char *faults; /* "" if it passed */
+} outcome;
+
+/* A terminal gets one line that changes, and a log a line for each tenth. */
+static void show_progress(const tare_traffic *traffic, int64_t done, int64_t total, bool terminal) {
+    int64_t parts = terminal ? 1000 : 10;
+    if (done * parts / total == (done - 1) * parts / total) return;
+    fprintf(stderr, "%sswap %" PRId64 " of %" PRId64 ": %" PRId64 " answers, %" PRId64 " wrong or failed%s",
+            terminal ? "\r" : "", done, total, (int64_t)traffic->answers, traffic->wrong + traffic->failed,
+            terminal && done < total ? "" : "\n");
+}
+
+static void measure_quiet(tare_traffic *traffic) {
+    int64_t end = tare_now() + QUIET_SECONDS * TARE_SECOND;
+    traffic->phase = TARE_QUIET;
+    for (int64_t runs = 0; runs < FEWEST_QUIET_RUNS || (runs < QUIET_RUNS && tare_now() < end);) {
+        tare_traffic_pause();
+        runs = tare_latency_count(traffic->quiet);
+    }
+}
+
+/* Nothing here uses the arena, whose growth would count as the model's. */
+static void measure_swaps(tare_traffic *traffic, outcome *result) {
+    tare_sample samples[TARE_MAX_SAMPLES] = {tare_take_sample(0)};
+    int count = 1;
+    int64_t total = result->swaps, parts = TARE_MAX_SAMPLES - 1;
+    bool terminal = isatty(STDERR_FILENO);
+    traffic->phase = TARE_SWAPPING;
+    for (int64_t done = 1; done <= total; done++) {
+        tare_latency_record(result->updates, tare_traffic_swap(traffic));
+        if (done * parts / total > (done - 1) * parts / total) samples[count++] = tare_take_sample(done);
+        show_progress(traffic, done, total, terminal);
+    }
+    for (tare_gauge gauge = 0; gauge < TARE_GAUGE_COUNT; gauge++)
+        result->trends[gauge] = tare_judge_growth(gauge, samples, count);
+}
+
+static const char *amount_text(tare_arena *arena, const tare_trend *trend, double amount) {
+    return trend->in_bytes ? tare_bytes_text(arena, amount) : tare_arena_format(arena, "%g", amount);
+}
+
+static const char *find_faults(tare_arena *arena, const outcome *result) {
+    const tare_traffic *traffic = result->traffic;
+    tare_text faults = {.arena = arena};
+    if (traffic->wrong + traffic->failed > 0) {
+        tare_text_print(&faults, "%" PRId64 " wrong and %" PRId64 " failed answers (the first: %s)",
+                        (int64_t)traffic->wrong, (int64_t)traffic->failed, traffic->trouble);
+    }
+    for (const tare_trend *trend = result->trends; trend < result->trends + TARE_GAUGE_COUNT; trend++) {
+        if (!trend->grows) continue;
+        tare_text_print(&faults, "%s%s grew by %s per swap", faults.length > 0 ? "; " : "", trend->name,
+                        amount_text(arena, trend, trend->per_swap));
+    }
+    return tare_text_string(&faults);
+}
+
+static void print_outcome(tare_arena *arena, const outcome *result) {
+    const tare_traffic *traffic = result->traffic;
+    tare_print_setup(arena, traffic->model, result->dims);
+    tare_print_row(arena, "clients", "%d", traffic->clients.count);
+    tare_print_row(arena, "swaps", "%" PRId64, result->swaps);
+    tare_print_row(arena, "answers", "%" PRId64 " checked, %" PRId64 " wrong, %" PRId64 " failed",
+                   (int64_t)traffic->answers, (int64_t)traffic->wrong, (int64_t)traffic->failed);
+    tare_print_row(arena, "without updates", "%s", tare_latency_text(arena, traffic->quiet));
+    tare_print_row(arena, "during updates", "%s", tare_latency_text(arena, traffic->updating));
+    tare_print_row(arena, "an update", "%s", tare_latency_text(arena, result->updates));
+    tare_print_row(arena, "memory", "%s", tare_memory_text(arena, &result->memory));
+    for (const tare_trend *trend = result->trends; trend < result->trends + TARE_GAUGE_COUNT; trend++) {
+        tare_print_row(arena, trend->name, "%-7s %s to %s, %s per swap", trend->grows ? "GROWS" : "flat",
+                       amount_text(arena, trend, (double)trend->start), amount_text(arena, trend, (double)trend->end),
+                       amount_text(arena, trend, trend->per_swap));
+    }
+    tare_print_row(arena, "result", "%s", *result->faults ? "FAILED" : "passed");
+}
+
+static json_t *outcome_json(const outcome *result) {
+    const tare_traffic *traffic = result->traffic;
+    json_t *growth = json_object();
+    for (const tare_trend *trend = result->trends; trend < result->trends + TARE_GAUGE_COUNT; trend++) {
+        json_object_set_new(growth, trend->name,
+                            json_pack("{sI sI sf sb}", "start", (json_int_t)trend->start, "end", (json_int_t)trend->end,
+                                      "per_swap", trend->per_swap, "grows", trend->grows));
+    }
+    json_t *answers =
+        json_pack("{sI sI sI sb}", "checked", (json_int_t)traffic->answers, "wrong", (json_int_t)traffic->wrong,
+                  "failed", (json_int_t)traffic->failed, "distinct", traffic->rotation->distinct);
+    json_t *latency = json_pack("{so so}", "without_updates", tare_latency_json(traffic->quiet), "during_updates",
+                                tare_latency_json(traffic->updating));
+    return tare_setup_json(traffic->model, result->dims,
+                           json_pack("{si sI so so so so so sb}", "clients", traffic->clients.count, "swaps",
+                                     (json_int_t)result->swaps, "answers", answers, "latency_ms", latency, "update_ms",
+                                     tare_latency_json(result->updates), "memory", tare_memory_json(&result->memory),
+                                     "growth", growth, "passed", !*result->faults));
+}
+
+static void run(const tare_arguments *arguments) {
+    tare_arena *arena = arguments->arena;
+    tare_request *request = TARE_NEW(arena, tare_request, 1); /* the clients outlive this frame if it raises */
+    tare_rotation *rotation = TARE_NEW(arena, tare_rotation, 1);
+    *request = tare_request_read(arguments);
+    const char *artifact = tare_artifact_path(arguments);
+    tare_model *model = tare_open_artifact(arguments, artifact, NULL, 0);
+    tare_caller first = tare_request_complete(arguments, model, request);
+    *rotation = tare_rotation_create(arguments, artifact, model, &first, tare_settings(arguments, &weights));
+    if (!rotation->distinct) {
+        fputs(
+            "tare: all sets of weights give the same answer, so a stale or mixed one cannot be seen; give others with "
+            "--weights, or another --input\n",
+            stderr);
+    }
+
+    int client_count = (int)tare_setting_count(arguments, &clients, DEFAULT_CLIENTS);
+    outcome result = {.dims = request->dims,
+                      .swaps = tare_setting_count(arguments, &swaps, DEFAULT_SWAPS),
+                      .updates = tare_latency_create(arena),
+                      .memory = {.size = sizeof result.memory}};
+    fputs("warming up, and timing runs without updates\n", stderr);
+    tare_traffic *traffic = tare_traffic_start(arena, model, rotation, &first, client_count);
+    result.traffic = traffic;
+    for (int i = 0; i < WARM_UP_ROUNDS * rotation->sets.count; i++)
+        tare_traffic_swap(traffic);
+    measure_quiet(traffic);
+    measure_swaps(traffic, &result);
+    tare_traffic_stop(traffic);
+
+    tare_raise_if_failed(tare_ledger_memory(tare_model_ledger(model), &result.memory));
+    result.faults = find_faults(arena, &result);
+    if (tare_setting_text(arguments, &tare_json_option)) {
+        tare_print_json(outcome_json(&result));
+    } else {
+        print_outcome(arena, &result);
+    }
+    if (*result.faults) tare_raise(TARE_INTERNAL, "the soak failed: %s", result.faults);
+}
+
+const tare_command tare_soak_command = {
+    .name = "soak",
+    .operand = "MODEL",
+    .summary = "Swap weights under load, check every answer, and watch for growth",
+    .details =
+        "MODEL is an artifact, or an ONNX file that is compiled on the way. Its own weights take turns with those of\n"
+        "--weights, or else with a variation of them. Dims and inputs that are not given are made up.\n"
+        "The exit status is 1 if an answer is wrong, or if memory, mappings, descriptors or threads grow.",
+    .example = "model.so --dim batch=16 --clients 4 --swaps 1000",
+    .options = (const tare_option *const[]){&tare_dim_option, &tare_input_option, &weights, &clients, &swaps,
+                                            &tare_threads_option, &tare_json_option, NULL},
+    .run = run};
