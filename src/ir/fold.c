@@ -164,15 +164,6 @@ static bool fold_movement(tare_builder *b, const tare_node *node, const tare_dim
     return true;
 }
 
-static bool has_constant_attributes(const tare_node *node) {
-    if (node->op == TARE_OP_SLICE) return tare_dim_constant(node->attributes.start, NULL);
-    if (node->op == TARE_OP_CHECK) return tare_dim_constant(node->attributes.limit, NULL);
-    for (int i = 0; node->op == TARE_OP_PAD && i < node->shape.rank; i++) {
-        if (!tare_dim_constant(node->attributes.before[i], NULL)) return false;
-    }
-    return true;
-}
-
 static bool fold_elements(tare_builder *b, const tare_node *node, const tare_dim *const *operands, int64_t count,
                           tare_dim *result) {
     switch (node->op) {
@@ -182,7 +173,7 @@ static bool fold_elements(tare_builder *b, const tare_node *node, const tare_dim
     case TARE_OP_SCAN: return fold_running(b, node, operands[0], count, result);
     default:
         if (node->op == TARE_OP_SCATTER && node->attributes.opcode != TARE_REPLACE) return false;
-        return has_constant_attributes(node) && fold_movement(b, node, operands, count, result);
+        return tare_has_constant_attributes(node) && fold_movement(b, node, operands, count, result);
     }
 }
 
@@ -222,7 +213,7 @@ tare_value tare_fold(tare_builder *b, const tare_node *node) {
     if (count < 0 || count > TARE_FOLD_LIMIT) return NULL;
     if (count == 0) return tare_const(b, node->dtype, &node->shape, "");
 
-    bool constant = has_constant_attributes(node);
+    bool constant = tare_has_constant_attributes(node);
     for (int i = 0; i < node->operand_count; i++) {
         tare_op op = node->operands[i]->op;
         if (op != TARE_OP_CONST && op != TARE_OP_DIM) return NULL;

@@ -61,6 +61,14 @@ bool tare_shape_equal(tare_dims *dims, const tare_shape *a, const tare_shape *b)
     return true;
 }
 
+bool tare_shape_decides(const tare_shape *shape, tare_dim dim) {
+    for (int i = 0; i < shape->rank; i++) {
+        const tare_atom *atom = tare_dim_atom(shape->dims[i]);
+        if (atom && atom->kind == TARE_ATOM_SYMBOL && tare_dim_mentions(dim, atom->symbol)) return true;
+    }
+    return false;
+}
+
 bool tare_uniform(tare_value x, tare_scalar *value) {
     while (tare_op_is_view(x->op))
         x = x->operands[0];
@@ -69,6 +77,18 @@ bool tare_uniform(tare_value x, tare_scalar *value) {
     const char *data = x->attributes.data;
     if (count == 0 || memcmp(data, data + size, (count - 1) * size) != 0) return false;
     *value = tare_scalar_load(x->dtype, data, 0);
+    return true;
+}
+
+bool tare_has_constant_attributes(tare_value node) {
+    if (node->op == TARE_OP_SLICE) return tare_dim_constant(node->attributes.start, NULL);
+    if (node->op == TARE_OP_CHECK) return tare_dim_constant(node->attributes.limit, NULL);
+    for (int i = 0; node->op == TARE_OP_PAD && i < node->shape.rank; i++) {
+        if (!tare_dim_constant(node->attributes.before[i], NULL)) return false;
+    }
+    for (int i = 0; node->op == TARE_OP_CONV && i < 2; i++) {
+        if (!tare_dim_constant(node->attributes.windows[i].pad_before, NULL)) return false;
+    }
     return true;
 }
 

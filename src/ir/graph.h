@@ -139,11 +139,17 @@ int64_t tare_shape_static_count(const tare_shape *shape);
 /* Whether they are known to be equal. */
 bool tare_shape_equal(tare_dims *dims, const tare_shape *a, const tare_shape *b);
 
+/* Whether `dim` depends on a symbol that is an axis of `shape`. */
+bool tare_shape_decides(const tare_shape *shape, tare_dim dim);
+
 /* As in "f32[batch, 384]". */
 const char *tare_type_text(const tare_dims *dims, tare_dtype dtype, const tare_shape *shape);
 
 /* Whether all elements are one constant, and which. */
 bool tare_uniform(tare_value x, tare_scalar *value);
+
+/* Whether no symbol plays a part in what the node does, its shape aside. */
+bool tare_has_constant_attributes(tare_value node);
 
 /* What a pad node adds at the end of each axis. */
 void tare_pad_after(tare_dims *dims, tare_value pad, tare_dim *after);

@@ -36,7 +36,7 @@ tare_value tare_rebuild(tare_builder *b, tare_value node, const tare_value *oper
     }
 }
 
-const tare_graph *tare_rewrite(const tare_graph *source, tare_rule *rule, void *context) {
+tare_builder *tare_rewrite_open(const tare_graph *source, tare_rule *rule, void *context) {
     tare_builder *b = tare_builder_create(source->dims);
     tare_rewriter r = {b, source, tare_graph_uses(source), TARE_NEW(b->arena, tare_value, source->nodes.count),
                        context};
@@ -57,5 +57,9 @@ const tare_graph *tare_rewrite(const tare_graph *source, tare_rule *rule, void *
     for (int i = 0; i < source->outputs.count; i++) {
         tare_add_output(b, source->outputs.items[i].name, r.mapped[source->outputs.items[i].value->id]);
     }
-    return b->graph;
+    return b;
+}
+
+const tare_graph *tare_rewrite(const tare_graph *source, tare_rule *rule, void *context) {
+    return tare_rewrite_open(source, rule, context)->graph;
 }

@@ -18,6 +18,9 @@ typedef tare_value tare_rule(tare_rewriter *r, tare_value node, const tare_value
 /* Applies `rule` to each live node in order. Inputs, weights and outputs keep their names and numbers. */
 const tare_graph *tare_rewrite(const tare_graph *source, tare_rule *rule, void *context);
 
+/* As tare_rewrite, for a pass that has more to add. */
+tare_builder *tare_rewrite_open(const tare_graph *source, tare_rule *rule, void *context);
+
 /* The same op on other operands, whose shapes decide that of the result wherever they can. */
 tare_value tare_rebuild(tare_builder *b, tare_value node, const tare_value *operands);
 

@@ -1,0 +1,191 @@
+#include "lower/fuse.h"
+
+/* These bound the registers that a loop needs, the sweeps over a row, and the time that merging takes. */
+#define MAX_MEMBERS 96
+#define MAX_REDUCTIONS 4
+
+static tare_shape row_shape(tare_dims *dims, const tare_group *group) {
+    tare_shape shape = group->domain;
+    for (int i = 0; i < shape.rank; i++) {
+        if (group->row_axes & TARE_AXIS(i)) shape.dims[i] = tare_dim_of(dims, 1);
+    }
+    return shape;
+}
+
+bool tare_group_place(tare_dims *dims, const tare_group *group, const tare_view *view, bool per_row, tare_view *out) {
+    tare_shape shape = per_row ? row_shape(dims, group) : group->domain;
+    if (!tare_view_reshape(dims, view, &shape, out)) return false;
+    out->shape = group->domain;
+    return true;
+}
+
+tare_view tare_operand_view(tare_views *views, tare_value member, int position) {
+    tare_view view = *tare_view_of(views, member->operands[position]);
+    if (member->op != TARE_OP_REDUCE) view.shape = member->shape;
+    if (member->op == TARE_OP_GATHER && position == 0) {
+        view.strides[member->attributes.axis] = tare_dim_of(views->graph->dims, 0);
+    }
+    return view;
+}
+
+/* A guest group about to be taken into a host's domain. */
+typedef struct merger {
+    tare_fusion *fusion;
+    tare_dims *dims;
+    tare_group *host, *guest;
+    bool guest_per_row; /* all of the guest has only an element for each of the host's rows */
+} merger;
+
+static bool will_be_per_row(const merger *m, tare_value member) {
+    return m->fusion->per_row[member->id] || (m->guest_per_row && m->fusion->group_of[member->id] == m->guest);
+}
+
+static bool reads_own_position(const merger *m, const tare_view *placed) {
+    tare_shape shape = will_be_per_row(m, placed->base) ? row_shape(m->dims, m->host) : m->host->domain;
+    tare_view own = tare_view_dense(m->dims, placed->base, &shape);
+    for (int i = 0; i < shape.rank; i++) {
+        if (tare_dim_equal(m->dims, placed->strides[i], own.strides[i]) != TARE_YES) return false;
+    }
+    return tare_dim_is(placed->offset, 0);
+}
+
+static bool can_read_operands(const merger *m, tare_value member) {
+    bool per_row = member->op != TARE_OP_REDUCE && will_be_per_row(m, member);
+    for (int i = 0; i < member->operand_count; i++) {
+        tare_view view = tare_operand_view(&m->fusion->views, member, i), placed;
+        if (!tare_group_place(m->dims, m->host, &view, per_row, &placed)) return false;
+        const tare_group *source = m->fusion->group_of[view.base->id];
+        if (source != m->host && source != m->guest) continue;
+        if ((member->op == TARE_OP_GATHER && i == 0) || !reads_own_position(m, &placed)) return false;
+    }
+    return true;
+}
+
+static bool same_count(tare_dims *dims, const tare_shape *a, const tare_shape *b) {
+    return tare_dim_equal(dims, tare_shape_count(dims, a), tare_shape_count(dims, b)) == TARE_YES;
+}
+
+static bool domains_agree(merger *m) {
+    const tare_group *host = m->host, *guest = m->guest;
+    if (guest->row_axes)
+        return guest->row_axes == host->row_axes && tare_shape_equal(m->dims, &guest->domain, &host->domain);
+    if (same_count(m->dims, &guest->domain, &host->domain)) return true;
+    tare_shape rows = row_shape(m->dims, host);
+    m->guest_per_row = true;
+    return host->row_axes && same_count(m->dims, &guest->domain, &rows);
+}
+
+/* Both groups are open, so `newest` is the only member of either that reads the other. */
+static bool can_merge(merger *m, tare_value newest) {
+    const tare_group *host = m->host, *guest = m->guest;
+    if (guest->anchor || host->members.count + guest->members.count > MAX_MEMBERS ||
+        host->reductions + guest->reductions > MAX_REDUCTIONS || !domains_agree(m)) {
+        return false;
+    }
+    for (int i = 0; i < guest->members.count; i++) {
+        if (!can_read_operands(m, guest->members.items[i])) return false;
+    }
+    return can_read_operands(m, newest);
+}
+
+static bool try_merge(tare_arena *arena, tare_fusion *fusion, tare_group *host, tare_group *guest, tare_value newest) {
+    merger m = {fusion, fusion->views.graph->dims, host, guest, false};
+    if (!can_merge(&m, newest)) return false;
+
+    for (int i = 0; i < guest->members.count; i++) {
+        tare_value member = guest->members.items[i];
+        fusion->per_row[member->id] = will_be_per_row(&m, member);
+        fusion->group_of[member->id] = host;
+
+        TARE_PUSH(arena, &host->members, member);
+        tare_value *at = &host->members.items[host->members.count - 1];
+        for (; at > host->members.items && at[-1]->id > member->id; at--)
+            at[0] = at[-1];
+        *at = member;
+    }
+    host->reductions += guest->reductions;
+    return true;
+}
+
+static tare_group *group_of_one(tare_arena *arena, tare_fusion *fusion, tare_value node) {
+    tare_group *group = fusion->group_of[node->id] = TARE_NEW(arena, tare_group, 1);
+    TARE_PUSH(arena, &group->members, node);
+    group->domain = node->shape;
+    switch (node->op) {
+    case TARE_OP_MAP:
+    case TARE_OP_CHECK:
+    case TARE_OP_COPY:
+    case TARE_OP_GATHER: break;
+    case TARE_OP_REDUCE:
+        group->domain = node->operands[0]->shape;
+        group->row_axes = node->attributes.axes;
+        group->reductions = 1;
+        fusion->per_row[node->id] = true;
+        break;
+    case TARE_OP_MATMUL:
+    case TARE_OP_CONV:
+        group->anchor = node;
+        group->domain = tare_shape_as_matrix(fusion->views.graph->dims, &node->shape);
+        break;
+    default:
+        group->anchor = node;
+        group->closed = true;
+        break;
+    }
+    return group;
+}
+
+static tare_value base_of(tare_fusion *fusion, tare_value x) {
+    return tare_view_of(&fusion->views, x)->base;
+}
+
+/* Latest operand first: of two products, the later one takes the epilogue, so the earlier need not wait. */
+static void join_operands(tare_arena *arena, tare_fusion *fusion, tare_value node) {
+    for (int before = node->id;;) {
+        int latest = -1;
+        for (int i = 0; i < node->operand_count; i++) {
+            int id = base_of(fusion, node->operands[i])->id;
+            if (id < before && id > latest) latest = id;
+        }
+        if (latest < 0) return;
+        before = latest;
+
+        tare_group *own = fusion->group_of[node->id], *other = fusion->group_of[latest];
+        if (!other || other == own || other->closed) continue;
+        if (!try_merge(arena, fusion, other, own, node)) try_merge(arena, fusion, own, other, node);
+    }
+}
+
+static void close_other_operands(tare_fusion *fusion, tare_value node) {
+    for (int i = 0; i < node->operand_count; i++) {
+        int id = base_of(fusion, node->operands[i])->id;
+        if (!fusion->group_of[id] || fusion->group_of[id] == fusion->group_of[node->id]) continue;
+        fusion->group_of[id]->closed = true;
+        fusion->escapes[id] = true;
+    }
+}
+
+tare_fusion tare_fuse(const tare_graph *graph) {
+    tare_arena *arena = graph->dims->arena;
+    int count = graph->nodes.count;
+    const int *uses = tare_graph_uses(graph);
+    tare_fusion fusion = {.views = {.graph = graph},
+                          .group_of = TARE_NEW(arena, tare_group *, count),
+                          .per_row = TARE_NEW(arena, bool, count),
+                          .escapes = TARE_NEW(arena, bool, count)};
+    for (int id = 0; id < count; id++) {
+        tare_value node = graph->nodes.items[id];
+        if (uses[id] == 0 || node->operand_count == 0 || tare_op_is_view(node->op)) continue;
+        if (!group_of_one(arena, &fusion, node)->anchor) join_operands(arena, &fusion, node);
+        close_other_operands(&fusion, node);
+    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        fusion.escapes[base_of(&fusion, graph->outputs.items[i].value)->id] = true;
+
+    /* A group is complete before anything outside reads it, so the order of last members is a schedule. */
+    for (int id = 0; id < count; id++) {
+        const tare_group *group = fusion.group_of[id];
+        if (group && group->members.items[group->members.count - 1]->id == id) TARE_PUSH(arena, &fusion.groups, group);
+    }
+    return fusion;
+}

@@ -1,0 +1,197 @@
+#include "lower/kernel.h"
+
+/* The widest target's. Narrower ones choose the same axis or a slightly worse one. */
+#define ASSUMED_LANES 16
+#define LONG_ROW 1024
+
+/* ---- Axes ---- */
+
+static bool can_merge_axes(tare_dims *dims, const tare_kernel *k, int outer, int inner) {
+    for (int i = 0; i < k->accesses.count; i++) {
+        const tare_dim *strides = k->accesses.items[i].strides;
+        tare_dim span = tare_dim_mul(dims, strides[inner], k->domain.dims[inner]);
+        if (tare_dim_equal(dims, strides[outer], span) != TARE_YES) return false;
+    }
+    return true;
+}
+
+static void keep_axes(tare_kernel *k, const int *axes, int count) {
+    tare_shape old = k->domain;
+    k->domain.rank = count;
+    for (int axis = 0; axis < count; axis++)
+        k->domain.dims[axis] = old.dims[axes[axis]];
+    for (int i = 0; i < k->accesses.count; i++) {
+        tare_access before = k->accesses.items[i];
+        for (int axis = 0; axis < count; axis++)
+            k->accesses.items[i].strides[axis] = before.strides[axes[axis]];
+    }
+}
+
+/* Puts the parallel axes first, drops those of size 1, and merges neighbours that every access walks as one. */
+static void merge_axes(tare_dims *dims, tare_kernel *k, tare_axes row_axes) {
+    int kept[TARE_MAX_RANK], count = 0;
+    for (int rows = 0; rows < 2; rows++) {
+        int first = k->parallel_rank = count;
+        for (int axis = 0; axis < k->domain.rank; axis++) {
+            if (((row_axes & TARE_AXIS(axis)) != 0) != rows || tare_dim_is(k->domain.dims[axis], 1)) continue;
+            if (count > first && can_merge_axes(dims, k, kept[count - 1], axis)) {
+                k->domain.dims[axis] = tare_dim_mul(dims, k->domain.dims[kept[--count]], k->domain.dims[axis]);
+            }
+            kept[count++] = axis;
+        }
+    }
+    keep_axes(k, kept, count);
+}
+
+/* ---- Vectors ---- */
+
+static bool moves_along(const tare_kernel *k, int access, int axis) {
+    return access != TARE_NONE && !tare_dim_is(k->accesses.items[access].strides[axis], 0);
+}
+
+static bool has_vector_type(tare_dtype dtype) {
+    return dtype == TARE_F32 || dtype == TARE_BOOL;
+}
+
+/* Marks what differs between lanes along `axis`. Fails if any of it has no vector form. */
+static bool mark_vectors(tare_kernel *k, int axis) {
+    bool along_row = axis >= k->parallel_rank, possible = !k->serial;
+    for (int i = 0; i < k->expressions.count; i++) {
+        tare_expression *e = &k->expressions.items[i];
+        e->vector = moves_along(k, e->access, axis);
+        for (int j = 0; j < e->operand_count; j++)
+            e->vector = e->vector || k->expressions.items[e->operands[j]].vector;
+
+        if (e->kind == TARE_EXPRESSION_REDUCE && (e->vector || along_row)) possible = possible && e->dtype == TARE_F32;
+        if (e->kind == TARE_EXPRESSION_REDUCE && along_row) e->vector = false;
+        if (e->kind == TARE_EXPRESSION_SCAN) possible = false;
+        if (e->vector && (!has_vector_type(e->dtype) || e->kind == TARE_EXPRESSION_SIZE)) possible = false;
+    }
+    for (int i = 0; i < k->stores.count; i++) {
+        const tare_store *store = &k->stores.items[i];
+        if (!(along_row && store->per_row))
+            possible = possible && has_vector_type(k->expressions.items[store->value].dtype);
+    }
+    return possible;
+}
+
+/* Roughly the instructions for each element. */
+static double vector_cost(const tare_kernel *k, int axis) {
+    int64_t lanes;
+    if (!tare_dim_constant(k->domain.dims[axis], &lanes) || lanes > ASSUMED_LANES || lanes < 1) lanes = ASSUMED_LANES;
+    double cost = k->expressions.count;
+    for (int i = 0; i < k->accesses.count; i++) {
+        if (moves_along(k, i, axis) && !tare_dim_is(k->accesses.items[i].strides[axis], 1)) cost += 2.0 * (double)lanes;
+    }
+    return cost / (double)lanes;
+}
+
+static void set_vector_axis(tare_kernel *k, int axis) {
+    k->vector_axis = axis != TARE_NONE && mark_vectors(k, axis) ? axis : TARE_NONE;
+    for (int i = 0; k->vector_axis == TARE_NONE && i < k->expressions.count; i++)
+        k->expressions.items[i].vector = false;
+}
+
+static void choose_vector_axis(tare_kernel *k) {
+    int best = TARE_NONE;
+    for (int axis = 0; axis < k->domain.rank; axis++) {
+        if (mark_vectors(k, axis) && (best == TARE_NONE || vector_cost(k, axis) <= vector_cost(k, best))) best = axis;
+    }
+    if (best != TARE_NONE) {
+        int last = (best < k->parallel_rank ? k->parallel_rank : k->domain.rank) - 1, order[TARE_MAX_RANK];
+        for (int axis = 0; axis < k->domain.rank; axis++)
+            order[axis] = axis >= best && axis < last ? axis + 1 : axis;
+        order[last] = best;
+        keep_axes(k, order, k->domain.rank);
+        best = last;
+    }
+    set_vector_axis(k, best);
+}
+
+/* ---- Stages ---- */
+
+typedef struct timing {
+    int ready;   /* after this many sweeps */
+    bool sweeps; /* it differs along the row */
+} timing;
+
+static timing *time_expressions(tare_arena *arena, const tare_kernel *k) {
+    timing *times = TARE_NEW(arena, timing, k->expressions.count);
+    for (int i = 0; i < k->expressions.count; i++) {
+        const tare_expression *e = &k->expressions.items[i];
+        timing t = {.sweeps = e->kind == TARE_EXPRESSION_SCAN};
+        for (int axis = k->parallel_rank; axis < k->domain.rank; axis++)
+            t.sweeps = t.sweeps || moves_along(k, e->access, axis);
+        for (int j = 0; j < e->operand_count; j++) {
+            timing operand = times[e->operands[j]];
+            t = (timing){t.ready > operand.ready ? t.ready : operand.ready, t.sweeps || operand.sweeps};
+        }
+        times[i] = e->kind == TARE_EXPRESSION_REDUCE ? (timing){t.ready + 1, false} : t;
+    }
+    return times;
+}
+
+static bool store_sweeps(const tare_kernel *k, const tare_store *store, const timing *times) {
+    return (!store->per_row && k->parallel_rank < k->domain.rank) || times[store->value].sweeps;
+}
+
+/* A sweep computes again whatever it needs of the row: that is in the cache, and takes no memory. */
+static void add_stage(tare_arena *arena, tare_kernel *k, const timing *times, int number, bool sweeps) {
+    tare_stage stage = {.sweeps = sweeps};
+    bool *wanted = TARE_NEW(arena, bool, k->expressions.count);
+    for (int i = 0; i < k->stores.count; i++) {
+        const tare_store *store = &k->stores.items[i];
+        if (times[store->value].ready != number || store_sweeps(k, store, times) != sweeps) continue;
+        TARE_PUSH(arena, &stage.stores, i);
+        wanted[store->value] = true;
+    }
+    for (int i = k->expressions.count - 1; i >= 0; i--) {
+        const tare_expression *e = &k->expressions.items[i];
+        if (e->kind == TARE_EXPRESSION_REDUCE) {
+            wanted[i] = sweeps && times[i].ready == number + 1;
+        } else {
+            wanted[i] = sweeps ? wanted[i] && times[i].sweeps : !times[i].sweeps && times[i].ready == number;
+        }
+        for (int j = 0; wanted[i] && j < e->operand_count; j++)
+            wanted[e->operands[j]] = true;
+    }
+    for (int i = 0; i < k->expressions.count; i++) {
+        if (wanted[i]) TARE_PUSH(arena, &stage.expressions, i);
+    }
+    if (stage.expressions.count + stage.stores.count > 0) TARE_PUSH(arena, &k->stages, stage);
+}
+
+static void form_stages(tare_arena *arena, tare_kernel *k) {
+    const timing *times = time_expressions(arena, k);
+    int last = 0, last_sweep = 0;
+    for (int i = 0; i < k->expressions.count; i++) {
+        if (times[i].ready > last) last = times[i].ready;
+        if (times[i].sweeps && times[i].ready > last_sweep) last_sweep = times[i].ready;
+    }
+    for (int i = 0; i < k->expressions.count; i++) {
+        tare_expression *e = &k->expressions.items[i];
+        e->rounded = e->kind == TARE_EXPRESSION_MAP && tare_dtype_is_float(e->dtype) && times[i].ready < last_sweep;
+    }
+    for (int number = 0; number <= last; number++) {
+        add_stage(arena, k, times, number, false);
+        add_stage(arena, k, times, number, true);
+    }
+}
+
+void tare_kernel_schedule(tare_dims *dims, tare_kernel *kernel, tare_axes row_axes) {
+    merge_axes(dims, kernel, row_axes);
+    choose_vector_axis(kernel);
+    form_stages(dims->arena, kernel);
+
+    tare_dim row = tare_dim_of(dims, 1);
+    for (int axis = kernel->parallel_rank; axis < kernel->domain.rank; axis++) {
+        row = tare_dim_mul(dims, row, kernel->domain.dims[axis]);
+    }
+    kernel->long_rows = tare_dim_at_most(dims, row, tare_dim_of(dims, LONG_ROW)) != TARE_YES;
+}
+
+void tare_kernel_schedule_epilogue(tare_dims *dims, tare_kernel *kernel) {
+    kernel->parallel_rank = 2;
+    set_vector_axis(kernel, tare_dim_is(kernel->domain.dims[1], 1) ? TARE_NONE : 1);
+    form_stages(dims->arena, kernel);
+}

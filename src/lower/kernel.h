@@ -1,0 +1,77 @@
+/* The Kernel: one nest of loops, with all decisions made. It is the only form that generated loops have.
+ *
+ * For each position of the parallel axes, the stages run in order; a sweeping stage runs once for each position of
+ * the row axes. Elementwise work is one stage, and softmax or a norm is three sweeps with the row's values between. */
+#ifndef TARE_LOWER_KERNEL_H
+#define TARE_LOWER_KERNEL_H
+
+#include "ir/graph.h"
+
+#define TARE_NONE (-1)
+
+/* The element at offset + the sum of position * stride. */
+typedef struct tare_access {
+    int buffer; /* of the program, or TARE_NONE */
+    tare_dim offset;
+    tare_dim strides[TARE_MAX_RANK];
+    tare_dim index_stride; /* null, or the stride of an index that is computed */
+} tare_access;
+
+typedef enum tare_expression_kind {
+    TARE_EXPRESSION_LITERAL,
+    TARE_EXPRESSION_LOAD,     /* the access's element; operand 0, if any, is the index */
+    TARE_EXPRESSION_POSITION, /* the number of that element: an iota needs no memory */
+    TARE_EXPRESSION_SIZE,     /* that element of the dim tensor `node` */
+    TARE_EXPRESSION_MAP,
+    TARE_EXPRESSION_CHECK, /* as the check `node` says */
+    TARE_EXPRESSION_REDUCE,
+    TARE_EXPRESSION_SCAN
+} tare_expression_kind;
+
+typedef struct tare_expression {
+    tare_expression_kind kind;
+    tare_dtype dtype;
+    tare_opcode opcode;
+    int operand_count, operands[3]; /* earlier expressions */
+    int access;                     /* or TARE_NONE */
+    tare_scalar literal;
+    tare_value node;
+    const char *subject; /* of a check's message */
+
+    bool vector;  /* it has a lane for each of several positions along the vector axis */
+    bool rounded; /* it must not be contracted into its users, since each sweep has to see the same bits */
+} tare_expression;
+
+typedef struct tare_store {
+    int access, value;
+    int index;           /* an expression, or TARE_NONE */
+    tare_opcode combine; /* with what is there: REPLACE but in a scatter */
+    bool per_row;
+} tare_store;
+
+/* A reduction is listed in the sweep that feeds it, and has its value from the next stage on. */
+typedef struct tare_stage {
+    bool sweeps;
+    tare_int_list expressions, stores;
+} tare_stage;
+
+typedef struct tare_kernel {
+    tare_shape domain;
+    int parallel_rank; /* the axes after these are the row axes */
+    int vector_axis;   /* the last parallel axis, the last row axis, or TARE_NONE */
+    bool serial;       /* positions must run in order */
+    bool long_rows;    /* sums go in blocks, so that their error stays small */
+    TARE_LIST(tare_access) accesses;
+    TARE_LIST(tare_expression) expressions;
+    TARE_LIST(tare_store) stores;
+    TARE_LIST(tare_stage) stages;
+} tare_kernel;
+
+/* Completes a kernel that has its domain, accesses, expressions and stores: merges and orders its axes, chooses the
+ * vector axis and forms the stages. */
+void tare_kernel_schedule(tare_dims *dims, tare_kernel *kernel, tare_axes row_axes);
+
+/* The same for an epilogue, whose two axes stay as they are. */
+void tare_kernel_schedule_epilogue(tare_dims *dims, tare_kernel *kernel);
+
+#endif

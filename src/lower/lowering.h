@@ -1,0 +1,34 @@
+/* What the files that turn groups into steps share. */
+#ifndef TARE_LOWER_LOWERING_H
+#define TARE_LOWER_LOWERING_H
+
+#include "lower/fuse.h"
+#include "lower/program.h"
+
+/* The arrays are by node. */
+typedef struct tare_lowering {
+    tare_arena *arena;
+    tare_dims *dims;
+    tare_fusion fusion;
+    tare_program *program;
+    int *buffer_of;        /* TARE_NONE until a step uses it */
+    int *expression_of;    /* in the kernel being built */
+    const char **subjects; /* the input that a value comes from, or null */
+} tare_lowering;
+
+/* The buffer that holds `x`, made at its first use, and kept live through the step being built. */
+int tare_lower_buffer(tare_lowering *l, tare_value x);
+tare_access tare_lower_access(tare_lowering *l, const tare_view *view);
+
+/* Each adds the steps of one group. */
+void tare_lower_loops(tare_lowering *l, const tare_group *group);
+void tare_lower_tuned(tare_lowering *l, const tare_group *group);
+void tare_lower_scan(tare_lowering *l, tare_value scan);
+void tare_lower_scatter(tare_lowering *l, tare_value scatter);
+void tare_lower_concat(tare_lowering *l, tare_value concat);
+void tare_lower_pad(tare_lowering *l, tare_value pad);
+
+/* The kernel that computes `members` of a group, and stores those that escape. It is not yet scheduled. */
+tare_kernel *tare_lower_members(tare_lowering *l, const tare_group *group, const tare_value_list *members);
+
+#endif

@@ -1,0 +1,67 @@
+/* The Program: the steps of one graph in order, and the buffers between them. The emitter prints it as it is. */
+#ifndef TARE_LOWER_PROGRAM_H
+#define TARE_LOWER_PROGRAM_H
+
+#include "lower/kernel.h"
+
+typedef enum tare_buffer_kind {
+    TARE_BUFFER_INPUT,
+    TARE_BUFFER_OUTPUT,
+    TARE_BUFFER_SLOT,
+    TARE_BUFFER_CONSTANT,
+    TARE_BUFFER_WORKSPACE
+} tare_buffer_kind;
+
+typedef struct tare_buffer {
+    tare_buffer_kind kind;
+    int index;        /* of the input, output or slot */
+    tare_value value; /* what it holds */
+    tare_dim bytes;   /* before any packing, since only a kernel knows its packed size */
+    int first_step, last_step;
+    tare_int_list below; /* a workspace buffer starts at the highest end of these */
+} tare_buffer;
+
+/* What a product's kernel does while the result is in registers, in this order. */
+typedef enum tare_term_role {
+    TARE_TERM_SCALE,
+    TARE_TERM_BIAS,
+    TARE_TERM_RESIDUAL,
+    TARE_TERM_LOW,
+    TARE_TERM_HIGH,
+    TARE_TERM_COUNT
+} tare_term_role;
+
+/* A matmul, conv, attention or pack. An access that is not needed has no buffer. */
+typedef struct tare_tuned_call {
+    tare_value node;
+    tare_access operands[TARE_ATTENTION_OPERANDS]; /* the left side of a matmul by a matrix is seen as a matrix */
+    tare_access terms[TARE_TERM_COUNT];            /* over [rows, columns] */
+    int output;
+} tare_tuned_call;
+
+typedef struct tare_step {
+    const char *kind, *name, *note; /* as in tare_abi_step */
+    tare_dim operations;
+    const tare_tuned_call *call; /* or null */
+    const tare_kernel *kernel;   /* with a call, null or the epilogue, which runs on blocks of the output */
+} tare_step;
+
+typedef struct tare_program {
+    const tare_graph *graph;
+    TARE_LIST(tare_buffer) buffers;
+    TARE_LIST(tare_step) steps;
+    tare_int_list placement; /* the workspace buffers, each after all that are below it */
+} tare_program;
+
+/* Fuses, schedules and plans a graph that reads no weights. Messages call its inputs by `input_noun`. */
+const tare_program *tare_lower(const tare_graph *graph, const char *input_noun);
+
+/* Fills `below` and `placement`. The plan is valid for all dims, and tight for typical ones. */
+void tare_plan_memory(tare_program *program);
+
+/* Raises TARE_INTERNAL if a step reads what none has written, or two live buffers can overlap. */
+void tare_program_verify(const tare_program *program);
+
+void tare_program_print(const tare_program *program, tare_text *out);
+
+#endif

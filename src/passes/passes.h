@@ -1,0 +1,36 @@
+/* The passes over the Graph, in the order in which they run. Each returns a new graph with the same meaning. */
+#ifndef TARE_PASSES_PASSES_H
+#define TARE_PASSES_PASSES_H
+
+#include "ir/graph.h"
+
+/* Applies what guards have taught, drops arithmetic that changes nothing, and computes before broadcasting. */
+const tare_graph *tare_simplify(const tare_graph *graph);
+
+/* Replaces a product of softmaxed, scaled and masked scores with one attention op. */
+const tare_graph *tare_match_attention(const tare_graph *graph);
+
+/* Pushes permutes towards the outputs, so that those around convolutions meet and cancel. */
+const tare_graph *tare_sink_permutes(const tare_graph *graph);
+
+/* Packs each filter, and each right side of a matmul that depends on weights alone. */
+const tare_graph *tare_insert_packs(const tare_graph *graph);
+
+typedef struct tare_slot_source {
+    tare_value value;       /* what the slot holds, in the graph that was split */
+    tare_int_list weights;  /* those it depends on */
+    const tare_graph *fold; /* from these weights, as inputs, to the value; null if the value is a weight */
+} tare_slot_source;
+
+typedef struct tare_split {
+    const tare_graph *run; /* reads slots, and no weights */
+    TARE_LIST(tare_slot_source) slots;
+} tare_split;
+
+/* Moves all that depends on weights alone out of the run. */
+tare_split tare_split_fold(const tare_graph *graph);
+
+/* For each node, whether it depends on no input and no symbol. */
+const bool *tare_find_foldable(const tare_graph *graph);
+
+#endif
