@@ -1,0 +1,44 @@
+/* Convolutions: which kernel suits a filter. Packing knows only the filter, so the choice depends on nothing else. */
+#include "kernels/product.h"
+
+static tare_product product_for_filter(int64_t groups, int64_t input_channels, int64_t output_channels, int64_t taps) {
+    groups = tare_most(groups, 1);
+    int64_t depth = input_channels / groups, columns = output_channels / groups;
+    bool fits_vector =
+        depth == 1 || (depth > 1 && depth <= columns && columns < TARE_LANES && TARE_LANES % columns == 0);
+    if (groups > 1 && fits_vector) {
+        /* The groups lie side by side in the lanes, so the filter is packed as if there were one. */
+        return (tare_product){.kernel = columns == 1 ? tare_panel_depthwise : tare_panel_grouped,
+                              .layout = {1, output_channels, taps, depth, .depth_block = depth},
+                              .group_columns = columns};
+    }
+    tare_layout layout = tare_layout_for(groups, columns, taps, depth);
+    return (tare_product){.kernel = layout.narrow ? tare_panel_dot : tare_panel_multiply, .layout = layout};
+}
+
+void tare_conv_pack(const tare_abi_call *call, int64_t groups, int64_t input_channels, int64_t output_channels,
+                    int64_t taps, const float *filter, float *packed) {
+    tare_layout layout = product_for_filter(groups, input_channels, output_channels, taps).layout;
+    tare_pack(call, &layout, (tare_matrix){filter, 1, layout.depth * taps}, packed);
+}
+
+tare_abi_scratch tare_conv_scratch(tare_conv_shape shape, int32_t threads) {
+    (void)shape;
+    (void)threads;
+    return (tare_abi_scratch){0, 0};
+}
+
+void tare_conv(const tare_abi_call *call, tare_conv_shape shape, const float *image, const float *packed, float *output,
+               const tare_epilogue *epilogue) {
+    tare_product product = product_for_filter(shape.groups, shape.input_channels, shape.output_channels,
+                                              shape.height.kernel * shape.width.kernel);
+    int64_t line = shape.width.input * shape.input_channels;
+    product.rows = shape.batch * shape.height.output * shape.width.output;
+    product.left =
+        (tare_image){image, shape.height, shape.width, shape.height.input * line, line, shape.input_channels, 1};
+    product.right.data = packed;
+    product.form = TARE_RIGHT_PACKED;
+    product.output = output;
+    product.epilogue = epilogue;
+    tare_product_run(call, &product);
+}

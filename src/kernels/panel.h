@@ -1,0 +1,64 @@
+/* The innermost kernels. Each multiplies a list of rows by one panel: at most TARE_TILE_COLUMNS columns of the right
+ * side, over a stretch of depth that fits the cache.
+ *
+ * The sum behind an output runs over `lines`, then `taps`, then `depth`; a matrix product has one line of one tap.
+ * That order is the same whichever rows and columns share a call. */
+#ifndef TARE_KERNELS_PANEL_H
+#define TARE_KERNELS_PANEL_H
+
+#include "kernels/support.h"
+
+typedef struct tare_row {
+    int64_t left;   /* where the row starts, from the left side's `data` */
+    int64_t output; /* its number in the output and the residual */
+} tare_row;
+
+typedef struct tare_panel_side {
+    const float *data;
+    int64_t line_stride, tap_stride, depth_stride;
+} tare_panel_side;
+
+typedef struct tare_panel {
+    const tare_row *rows;
+    int64_t row_count;
+    int64_t lines, taps, depth;
+    tare_panel_side left, right;
+    int64_t column, columns; /* `column` places the panel in the output and the epilogue's operands */
+
+    float *output;
+    int64_t output_stride;
+    bool accumulate;               /* add to what the output holds */
+    const tare_epilogue *epilogue; /* null while more depth is to come; `block` is not called here */
+
+    int64_t right_column_stride; /* for tare_panel_dot; the others take it to be 1 */
+    int64_t group_columns;       /* for tare_panel_grouped */
+
+    /* tare_panel_multiply prefetches TARE_PREFETCHES times for every two elements of depth in each tile, and moves
+     * `ahead` on by `ahead_step` bytes each time. */
+    uintptr_t ahead;
+    int64_t ahead_step;
+} tare_panel;
+
+/* Enough for two tiles to fetch the whole of the next panel between them. */
+#define TARE_PREFETCHES ((TARE_TILE_COLUMNS * (int64_t)sizeof(float) + TARE_CACHE_LINE - 1) / TARE_CACHE_LINE)
+
+/* All but tare_panel_dot read the right side in whole vectors, up to TARE_LANES - 1 elements past a row's end. */
+typedef void tare_panel_kernel(tare_panel *panel);
+
+/* output[r, c] = sum of left[r, k] * right[k, c] */
+void tare_panel_multiply(tare_panel *panel);
+
+/* The same for one row, one line and one tap, where all the time goes in reading the right side. */
+void tare_panel_stream(tare_panel *panel);
+
+/* The same with the lanes along depth, for a right side whose depth stride is 1. */
+void tare_panel_dot(tare_panel *panel);
+
+/* output[r, c] = sum of left[r, column + c] * right[c], with a depth of 1. */
+void tare_panel_depthwise(tare_panel *panel);
+
+/* output[r, c] = sum of left[r, (column + c) / group_columns * depth + k] * right[k, c], where what a vector of
+ * columns reads of a row must fit in one vector. */
+void tare_panel_grouped(tare_panel *panel);
+
+#endif

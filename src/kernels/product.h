@@ -1,0 +1,32 @@
+/* The loops around the panel kernels: tasks, cache blocks and prefetching. Every GEMM and convolution runs here. */
+#ifndef TARE_KERNELS_PRODUCT_H
+#define TARE_KERNELS_PRODUCT_H
+
+#include "kernels/pack.h"
+#include "kernels/windows.h"
+
+typedef enum tare_right_form {
+    TARE_RIGHT_PACKED,   /* `right.data` is in the product's layout */
+    TARE_RIGHT_IN_PLACE, /* `right` is a matrix that the kernel reads as it is, but for a last partial vector */
+    TARE_RIGHT_TO_PACK   /* each block of the matrix `right` is packed into the thread's scratch before its use */
+} tare_right_form;
+
+typedef struct tare_product {
+    tare_panel_kernel *kernel;
+    tare_layout layout;    /* gives the sizes and the blocks even where the right side is not packed */
+    int64_t group_columns; /* as in tare_panel */
+    int64_t rows;          /* of each product in the batch */
+    tare_image left;
+    tare_matrix right;
+    tare_right_form form;
+    int batch_rank;
+    const tare_batch_axis *batch;
+    float *output;
+    const tare_epilogue *epilogue; /* may be null */
+} tare_product;
+
+tare_image tare_image_of_matrix(tare_matrix matrix, int64_t rows);
+
+void tare_product_run(const tare_abi_call *call, const tare_product *product);
+
+#endif
