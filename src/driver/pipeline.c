@@ -1,0 +1,75 @@
+#include "driver/pipeline.h"
+
+#include "emit/emit.h"
+#include "passes/passes.h"
+
+/* Attention is matched before permutes move, and what the moved permutes uncover is simplified again. */
+static const struct {
+    const char *name;
+    const tare_graph *(*run)(const tare_graph *graph);
+} passes[] = {
+    {"simplify", tare_simplify}, {"attention", tare_match_attention}, {"layout", tare_sink_permutes},
+    {"simplify", tare_simplify}, {"pack", tare_insert_packs},
+};
+
+typedef struct pipeline {
+    tare_arena *arena;
+    const tare_pipeline_options *options;
+    int stage;
+} pipeline;
+
+static void show(pipeline *p, const char *name, const tare_text *text) {
+    p->options->observe(p->options->context, tare_arena_format(p->arena, "%02d-%s.txt", p->stage++, name), text);
+}
+
+static void check_graph(pipeline *p, const char *name, const tare_graph *graph) {
+    tare_graph_verify(graph);
+    if (!p->options->observe) return;
+    tare_text text = {.arena = p->arena};
+    tare_graph_print(graph, &text);
+    show(p, name, &text);
+}
+
+static void show_programs(pipeline *p, const tare_emit_model *model) {
+    tare_text folds = {.arena = p->arena}, run = folds;
+    for (int i = 0; i < model->slot_count; i++) {
+        const tare_emit_slot *slot = &model->slots[i];
+        tare_text_print(&folds, "slot %d from", i);
+        for (int j = 0; j < slot->weights.count; j++) {
+            tare_text_print(&folds, " \"%s\"", model->run->graph->weights.items[slot->weights.items[j]].name);
+        }
+        tare_text_print(&folds, "\n");
+        if (slot->fold) tare_program_print(slot->fold, &folds);
+    }
+    show(p, "folds", &folds);
+    tare_program_print(model->run, &run);
+    show(p, "program", &run);
+}
+
+tare_generated tare_generate(const tare_graph *graph, const tare_pipeline_options *options) {
+    pipeline p = {graph->dims->arena, options, 0};
+    check_graph(&p, "import", graph);
+    for (size_t i = 0; i < TARE_COUNT_OF(passes); i++) {
+        graph = passes[i].run(graph);
+        check_graph(&p, passes[i].name, graph);
+    }
+    tare_split split = tare_split_fold(graph);
+    check_graph(&p, "split", split.run);
+
+    tare_emit_slot *slots = TARE_NEW(p.arena, tare_emit_slot, split.slots.count);
+    for (int i = 0; i < split.slots.count; i++) {
+        const tare_slot_source *slot = &split.slots.items[i];
+        slots[i] = (tare_emit_slot){slot->value, slot->weights, slot->fold ? tare_lower(slot->fold, "weight") : NULL};
+    }
+    tare_emit_model model = {.target = options->target,
+                             .structure = options->structure,
+                             .constants_file = TARE_CONSTANTS_FILE,
+                             .run = tare_lower(split.run, "input"),
+                             .slots = slots,
+                             .slot_count = split.slots.count};
+    if (options->observe) show_programs(&p, &model);
+
+    tare_generated generated = {.source.arena = p.arena, .constants.arena = p.arena};
+    tare_emit_c(&model, &generated.source, &generated.constants);
+    return generated;
+}

@@ -1,0 +1,145 @@
+/* The artifact's own tables: what it takes, gives, and needs to hold. */
+#include "emit/emit.h"
+
+#include "emit/tables.h"
+#include "tare/abi.h"
+
+static const char *print_symbols(tare_emitter *e, const tare_dims *dims) {
+    tare_rows rows = {.text.arena = e->arena};
+    for (int i = 0; i < dims->symbols.count; i++) {
+        const tare_symbol *symbol = &dims->symbols.items[i];
+        TARE_ADD_ROW(&rows, "{%s, %s, %s}", tare_c_string(e->arena, symbol->name),
+                     tare_c_integer(e->arena, symbol->min), tare_c_integer(e->arena, symbol->max));
+    }
+    return tare_emit_array(e, "tare_abi_symbol", &rows);
+}
+
+static void add_tensor(tare_emitter *e, const tare_dims *dims, tare_dim_table *table, const tare_declaration *tensor,
+                       tare_rows *rows) {
+    tare_int_list shape = {0};
+    tare_rows names = {.text.arena = e->arena};
+    for (int i = 0; i < tensor->shape.rank; i++) {
+        TARE_PUSH(e->arena, &shape, tare_dim_row(table, tensor->shape.dims[i]));
+        TARE_ADD_ROW(&names, "%s", tare_c_string(e->arena, tare_dim_text(dims, tensor->shape.dims[i])));
+    }
+    const char *shape_array = tare_emit_indices(e, &shape);
+    const char *name_array = tare_emit_array(e, "const char *", &names);
+    TARE_ADD_ROW(rows, "{%s, %d, %d, %s, %s}", tare_c_string(e->arena, tensor->name), (int)tensor->dtype, shape.count,
+                 shape_array, name_array);
+}
+
+static const char *print_inputs(tare_emitter *e, const tare_graph *graph, tare_dim_table *table) {
+    tare_rows rows = {.text.arena = e->arena};
+    for (int i = 0; i < graph->inputs.count; i++)
+        add_tensor(e, graph->dims, table, &graph->inputs.items[i], &rows);
+    return tare_emit_array(e, "tare_abi_tensor", &rows);
+}
+
+static const char *print_outputs(tare_emitter *e, const tare_graph *graph, tare_dim_table *table) {
+    tare_rows rows = {.text.arena = e->arena};
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const tare_output *output = &graph->outputs.items[i];
+        add_tensor(e, graph->dims, table, &(tare_declaration){output->name, output->value->dtype, output->value->shape},
+                   &rows);
+    }
+    return tare_emit_array(e, "tare_abi_tensor", &rows);
+}
+
+static const char *print_weights(tare_emitter *e, const tare_graph *graph) {
+    tare_rows rows = {.text.arena = e->arena};
+    for (int i = 0; i < graph->weights.count; i++) {
+        const tare_declaration *weight = &graph->weights.items[i];
+        tare_rows shape = {.text.arena = e->arena};
+        for (int axis = 0; axis < weight->shape.rank; axis++) {
+            TARE_ADD_ROW(&shape, "%s", tare_dim_text(graph->dims, weight->shape.dims[axis]));
+        }
+        TARE_ADD_ROW(&rows, "{%s, %d, %d, %s}", tare_c_string(e->arena, weight->name), (int)weight->dtype, shape.count,
+                     tare_emit_array(e, "int64_t", &shape));
+    }
+    return tare_emit_array(e, "tare_abi_weight", &rows);
+}
+
+static const char *print_slots(tare_emitter *e, const tare_emit_model *model) {
+    tare_rows rows = {.text.arena = e->arena};
+    for (int i = 0; i < model->slot_count; i++) {
+        const tare_emit_slot *slot = &model->slots[i];
+        tare_dim_table dims = {.rows.text.arena = e->arena};
+        const char *fold = slot->fold ? tare_emit_program(e, slot->fold, &dims, &(tare_rows){0}) : "0";
+        TARE_ADD_ROW(&rows, "{%s, %d, %s, %s}", tare_c_bytes(e->arena, slot->value), slot->weights.count,
+                     tare_emit_indices(e, &slot->weights), fold);
+    }
+    return tare_emit_array(e, "tare_abi_slot", &rows);
+}
+
+/* As in: inputs "a", "b": node "/Add" needs rows == items */
+static const char *guard_text(const tare_graph *graph, const tare_guard *guard) {
+    tare_text names = {.arena = graph->dims->arena}, text = names;
+    int count = 0;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const tare_declaration *input = &graph->inputs.items[i];
+        if (!tare_shape_decides(&input->shape, guard->left) && !tare_shape_decides(&input->shape, guard->right))
+            continue;
+        tare_text_print(&names, "%s\"%s\"", count++ ? ", " : "", input->name);
+    }
+    tare_text_print(&text, "input%s %s: ", count == 1 ? "" : "s", tare_text_string(&names));
+    if (guard->origin && guard->origin[0]) {
+        tare_text_print(&text, "node \"%s\"", guard->origin);
+    } else {
+        tare_text_print(&text, "the model");
+    }
+    tare_text_print(&text, " needs %s %s %s", tare_dim_text(graph->dims, guard->left),
+                    guard->relation == TARE_EQUAL ? "==" : "<=", tare_dim_text(graph->dims, guard->right));
+    return tare_text_string(&text);
+}
+
+static tare_rows guard_rows(const tare_graph *graph, tare_dim_table *table) {
+    tare_dims *dims = graph->dims;
+    tare_rows rows = {.text.arena = dims->arena};
+    for (int i = 0; i < dims->guards.count; i++) {
+        const tare_guard *guard = &dims->guards.items[i];
+        if (tare_guard_is_implied(dims, guard)) continue;
+        int left = tare_dim_row(table, guard->left), right = tare_dim_row(table, guard->right);
+        TARE_ADD_ROW(&rows, "{TARE_ABI_GUARD_%s, %d, %d, %s}", guard->relation == TARE_EQUAL ? "EQUAL" : "AT_MOST",
+                     left, right, tare_c_string(dims->arena, guard_text(graph, guard)));
+    }
+    return rows;
+}
+
+/* The assembler reads constants many times faster than cc would parse them. */
+static const char *print_constants(tare_emitter *e, const char *file) {
+    if (e->constants->length == 0) return "0";
+    const char *directives = tare_arena_format(e->arena,
+                                               ".pushsection .rodata\n.balign %d\ntare_constants:\n"
+                                               ".incbin \"%s\"\n.popsection",
+                                               TARE_ABI_ALIGNMENT, file);
+    tare_text_print(e->source, "__asm__(%s);\n", tare_c_string(e->arena, directives));
+    tare_text_print(e->source,
+                    "extern const unsigned char tare_constants[] __attribute__((visibility(\"hidden\")));\n");
+    return "tare_constants";
+}
+
+void tare_emit_c(const tare_emit_model *model, tare_text *source, tare_text *constants) {
+    const tare_graph *graph = model->run->graph;
+    tare_emitter e = {.arena = graph->dims->arena, .source = source, .constants = constants};
+    tare_text_print(source,
+                    "/* Generated by Tare. */\n#include \"kernels/kernels.h\"\n#include \"kernels/loops.h\"\n\n");
+
+    tare_dim_table dims = {.rows.text.arena = e.arena};
+    const char *symbols = print_symbols(&e, graph->dims);
+    const char *inputs = print_inputs(&e, graph, &dims);
+    const char *outputs = print_outputs(&e, graph, &dims);
+    const char *weights = print_weights(&e, graph);
+    const char *slots = print_slots(&e, model);
+    tare_rows guards = guard_rows(graph, &dims);
+    const char *run = tare_emit_program(&e, model->run, &dims, &guards);
+    const char *bytes = print_constants(&e, model->constants_file);
+
+    tare_text_print(source, "\n__attribute__((visibility(\"default\"))) const tare_abi_artifact %s = {\n",
+                    TARE_ABI_SYMBOL);
+    tare_text_print(source, "    TARE_ABI_VERSION, %s, %s,\n", tare_c_string(e.arena, model->target),
+                    tare_c_string(e.arena, model->structure));
+    tare_text_print(source, "    %d, %d, %d, %d, %d,\n", graph->dims->symbols.count, graph->inputs.count,
+                    graph->outputs.count, graph->weights.count, model->slot_count);
+    tare_text_print(source, "    %s, %s, %s, %s, %s, %s, %s,\n};\n", symbols, inputs, outputs, weights, slots, bytes,
+                    run);
+}

@@ -1,0 +1,158 @@
+/* Calls of the tuned kernels, as kernels/kernels.h declares them. */
+#include "emit/function.h"
+
+/* "a, b, c" */
+static const char *dim_list(tare_function *f, const tare_dim *dims, int count) {
+    tare_text list = {.arena = f->arena};
+    for (int i = 0; i < count; i++)
+        tare_text_print(&list, "%s%s", i ? ", " : "", tare_c_dim(f, dims[i]));
+    return tare_text_string(&list);
+}
+
+static const char *pointer(tare_function *f, const tare_access *access) {
+    if (access->buffer == TARE_NONE) return "0";
+    const char *buffer = tare_c_buffer(f, access->buffer);
+    if (tare_dim_is(access->offset, 0)) return buffer;
+    return tare_arena_format(f->arena, "%s + %s", buffer, tare_c_dim(f, access->offset));
+}
+
+/* The initializer of a pointer and `count` strides, from `first_axis`. */
+static const char *strided(tare_function *f, const tare_access *access, int first_axis, int count) {
+    if (access->buffer == TARE_NONE) return "{0}";
+    const char *data = pointer(f, access);
+    return tare_arena_format(f->arena, "{%s, %s}", data, dim_list(f, access->strides + first_axis, count));
+}
+
+static void open_run(tare_function *f) {
+    tare_line(f, "static void " TARE_MARK_NAME "(const tare_abi_call *call) {" TARE_MARK_LOCALS);
+}
+
+/* Prints the scratch function, and opens the step's own with `shape` and `output` declared. */
+static void open_with_shape(tare_function *f, const tare_tuned_call *call, const char *kernel, const char *type,
+                            const char *sizes) {
+    f->has_scratch = true;
+    tare_line(f, "static tare_abi_scratch " TARE_MARK_NAME
+                 "_scratch(const int64_t *dims, int32_t threads) {" TARE_MARK_DIMS);
+    tare_line(f, "return %s_scratch((%s){%s}, threads);", kernel, type, sizes);
+    tare_line(f, "}");
+    open_run(f);
+    tare_line(f, "const %s shape = {%s};", type, sizes);
+    tare_line(f, "float *output = %s;", tare_c_buffer(f, call->output));
+}
+
+static void print_epilogue(tare_function *f, const tare_step *step) {
+    static const struct {
+        const char *field, *stride_field;
+        int stride_axis;
+    } terms[TARE_TERM_COUNT] = {
+        {"scale = ", "scale_stride", 1},
+        {"bias = ", NULL, 0},
+        {"residual = ", "residual_stride", 0},
+        {"low = *", NULL, 0},
+        {"high = *", NULL, 0},
+    };
+    tare_line(f, "tare_epilogue epilogue = {.low = -INFINITY, .high = INFINITY};");
+    for (int role = 0; role < TARE_TERM_COUNT; role++) {
+        const tare_access *term = &step->call->terms[role];
+        if (term->buffer == TARE_NONE) continue;
+        tare_line(f, "epilogue.%s(%s);", terms[role].field, pointer(f, term));
+        if (!terms[role].stride_field) continue;
+        tare_line(f, "epilogue.%s = %s;", terms[role].stride_field,
+                  tare_c_dim(f, term->strides[terms[role].stride_axis]));
+    }
+    if (step->kernel) tare_line(f, "epilogue.block = " TARE_MARK_NAME "_block;");
+}
+
+static void print_matmul(tare_function *f, const tare_step *step) {
+    const tare_tuned_call *call = step->call;
+    tare_value right = call->node->operands[1];
+    int batch_rank = right->shape.rank - 2;
+    tare_shape rows = call->node->shape;
+    rows.rank--;
+    const tare_dim sizes[] = {batch_rank ? rows.dims[batch_rank] : tare_shape_count(f->program->graph->dims, &rows),
+                              right->shape.dims[batch_rank], right->shape.dims[batch_rank + 1]};
+
+    bool packed = right->attributes.packing != TARE_UNPACKED;
+    open_with_shape(f, call, packed ? "tare_gemm" : "tare_matmul", "tare_gemm_shape", dim_list(f, sizes, 3));
+    print_epilogue(f, step);
+    tare_line(f, "const tare_matrix left = %s;", strided(f, &call->operands[0], batch_rank, 2));
+    if (packed) {
+        tare_line(f, "tare_gemm(call, shape, left, %s, output, &epilogue);", pointer(f, &call->operands[1]));
+        return;
+    }
+    tare_line(f, "const tare_matrix right = %s;", strided(f, &call->operands[1], batch_rank, 2));
+    tare_line(f, "tare_batch_axis batch[%d] = {0};", batch_rank + 1);
+    for (int i = 0; i < batch_rank; i++) {
+        const tare_dim axis[] = {rows.dims[i], call->operands[0].strides[i], call->operands[1].strides[i]};
+        tare_line(f, "batch[%d] = (tare_batch_axis){%s};", i, dim_list(f, axis, 3));
+    }
+    tare_line(f, "tare_matmul(call, shape, %d, batch, left, right, output, &epilogue);", batch_rank);
+}
+
+static void print_conv(tare_function *f, const tare_step *step) {
+    tare_dims *dims = f->program->graph->dims;
+    tare_value conv = step->call->node;
+    const tare_dim *in = conv->operands[0]->shape.dims, *filter = conv->operands[1]->shape.dims,
+                   *out = conv->shape.dims;
+    tare_text sizes = {.arena = f->arena};
+    tare_text_print(&sizes, "%s",
+                    dim_list(f, (tare_dim[]){in[0], tare_dim_of(dims, conv->attributes.groups), in[3], out[3]}, 4));
+    for (int i = 0; i < 2; i++) {
+        const tare_window *window = &conv->attributes.windows[i];
+        const tare_dim axis[] = {in[1 + i],
+                                 out[1 + i],
+                                 filter[2 + i],
+                                 tare_dim_of(dims, window->stride),
+                                 tare_dim_of(dims, window->dilation),
+                                 window->pad_before};
+        tare_text_print(&sizes, ", {%s}", dim_list(f, axis, 6));
+    }
+    open_with_shape(f, step->call, "tare_conv", "tare_conv_shape", tare_text_string(&sizes));
+    print_epilogue(f, step);
+    const char *image = pointer(f, &step->call->operands[0]);
+    tare_line(f, "tare_conv(call, shape, %s, %s, output, &epilogue);", image, pointer(f, &step->call->operands[1]));
+}
+
+static void print_attention(tare_function *f, const tare_tuned_call *call) {
+    static const char *const fields[TARE_ATTENTION_OPERANDS] = {"query", "key",  "value", "scale",
+                                                                "mask",  "fill", "bias"};
+    const tare_dim *query = call->node->operands[TARE_ATTENTION_QUERY]->shape.dims;
+    const tare_dim *value = call->node->operands[TARE_ATTENTION_VALUE]->shape.dims;
+    const tare_dim sizes[] = {query[0], query[1], query[2], value[2], query[3], value[3]};
+    open_with_shape(f, call, "tare_attention", "tare_attention_shape", dim_list(f, sizes, 6));
+    tare_line(f, "tare_attention_operands operands = {.zero_nan_rows = %d};", call->node->attributes.flag);
+    for (int i = 0; i < TARE_ATTENTION_OPERANDS; i++) {
+        if (call->node->operands[i]->shape.rank == 0) {
+            tare_line(f, "operands.%s = *(%s);", fields[i], pointer(f, &call->operands[i]));
+        } else {
+            tare_line(f, "operands.%s = (tare_heads)%s;", fields[i], strided(f, &call->operands[i], 0, 4));
+        }
+    }
+    tare_line(f, "tare_attention(call, shape, &operands, output);");
+}
+
+static void print_pack(tare_function *f, const tare_tuned_call *call) {
+    tare_dims *dims = f->program->graph->dims;
+    const tare_dim *d = call->node->shape.dims;
+    const char *output = tare_c_buffer(f, call->output);
+    open_run(f);
+    if (call->node->attributes.packing == TARE_PACKED_GEMM) {
+        const char *source = strided(f, &call->operands[0], 0, 2);
+        tare_line(f, "tare_gemm_pack(call, %s, (tare_matrix)%s, %s);", dim_list(f, d, 2), source, output);
+        return;
+    }
+    tare_dim groups = tare_dim_of(dims, call->node->attributes.groups);
+    const tare_dim sizes[] = {groups, tare_dim_mul(dims, groups, d[1]), d[0], tare_dim_mul(dims, d[2], d[3])};
+    tare_line(f, "tare_conv_pack(call, %s, %s, %s);", dim_list(f, sizes, 4), pointer(f, &call->operands[0]), output);
+}
+
+void tare_emit_tuned(tare_function *f, const tare_step *step) {
+    if (step->kernel) tare_emit_epilogue(f, step->kernel);
+    switch (step->call->node->op) {
+    case TARE_OP_MATMUL: print_matmul(f, step); break;
+    case TARE_OP_CONV: print_conv(f, step); break;
+    case TARE_OP_ATTENTION: print_attention(f, step->call); break;
+    default: print_pack(f, step->call); break;
+    }
+    tare_line(f, "}");
+}

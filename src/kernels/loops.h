@@ -1,0 +1,84 @@
+/* What generated loops call, besides vector.h and maths.h. */
+#ifndef TARE_KERNELS_LOOPS_H
+#define TARE_KERNELS_LOOPS_H
+
+#include <math.h>
+
+#include "kernels/maths.h"
+#include "kernels/vector.h"
+#include "tare/abi.h"
+
+typedef void tare_span(const tare_abi_call *call, int64_t begin, int64_t end);
+
+/* Covers [0, count) with spans, in parallel. Each position is `elements` of work. The spans do not depend on the
+ * number of threads, and with `whole_vectors` all but the last have a multiple of TARE_LANES positions. */
+void tare_for_spans(const tare_abi_call *call, tare_span *span, int64_t count, int64_t elements, bool whole_vectors);
+
+/* Makes the compiler round a float, or a vector of them, here, instead of contracting it into a later addition. */
+#if defined(__x86_64__)
+#define TARE_ROUND_HERE(x) __asm__("" : "+v"(x))
+#elif defined(__aarch64__)
+#define TARE_ROUND_HERE(x) __asm__("" : "+w"(x))
+#else
+#define TARE_ROUND_HERE(x) __asm__("" : "+m"(x))
+#endif
+
+/* ---- Lanes ---- */
+
+TARE_INLINE tare_vec tare_vec_apply(float (*function)(float), tare_vec x) {
+    for (int lane = 0; lane < TARE_LANES; lane++)
+        x[lane] = function(x[lane]);
+    return x;
+}
+
+TARE_INLINE tare_vec tare_vec_remainder(tare_vec x, tare_vec y) {
+    for (int lane = 0; lane < TARE_LANES; lane++)
+        x[lane] = fmodf(x[lane], y[lane]);
+    return x;
+}
+
+TARE_INLINE tare_mask tare_mask_load_strided(const uint8_t *p, int64_t stride, int n) {
+    tare_mask mask = tare_mask_splat(false);
+    for (int lane = 0; lane < n; lane++)
+        mask[lane] = p[lane * stride] ? -1 : 0;
+    return mask;
+}
+
+TARE_INLINE void tare_mask_store_strided(uint8_t *p, int64_t stride, tare_mask mask, int n) {
+    for (int lane = 0; lane < n; lane++)
+        p[lane * stride] = mask[lane] != 0;
+}
+
+/* ---- Scalar operations that C leaves undefined for some operands ---- */
+
+TARE_INLINE int64_t tare_divide(int64_t a, int64_t b) {
+    return b == 0 ? 0 : b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b;
+}
+
+TARE_INLINE int64_t tare_remainder(int64_t a, int64_t b) {
+    return b == 0 || b == -1 ? 0 : a % b;
+}
+
+TARE_INLINE int64_t tare_truncate(double x, int64_t max) {
+    return isnan(x) ? 0 : x >= (double)max ? max : x <= (double)(-max - 1) ? -max - 1 : (int64_t)x;
+}
+
+TARE_INLINE uint64_t tare_truncate_unsigned(double x, uint64_t max) {
+    return x >= (double)max ? max : x > 0 ? (uint64_t)x : 0;
+}
+
+TARE_INLINE int64_t tare_check(const tare_abi_call *call, int32_t check, int64_t index, int64_t limit, bool wrap) {
+    int64_t position = wrap && index < 0 ? index + limit : index;
+    if (__builtin_expect(position >= 0 && position < limit, 1)) return position;
+    call->fault(call, check, index, limit);
+    return 0;
+}
+
+/* ---- Half floats, which are floats while they are in registers ---- */
+
+float tare_from_f16(uint16_t bits);
+float tare_from_bf16(uint16_t bits);
+uint16_t tare_to_f16(float value);
+uint16_t tare_to_bf16(float value);
+
+#endif
