@@ -18,6 +18,16 @@
 extern "C" {
 #endif
 
+/* An input or a weight, in the caller's memory. Inputs and weights are matched by name, in any order. */
+typedef struct tare_tensor {
+    const char *name;
+    tare_dtype dtype;
+    int32_t rank;
+    const int64_t *shape;
+    const int64_t *strides; /* in bytes, of any sign; null: dense and row-major. What is not dense is copied. */
+    const void *data;       /* the element at index 0 */
+} tare_tensor;
+
 /* ---- Models ---- */
 
 /* Code and weights. Any thread may use a model, for as long as it has a reference. */
@@ -25,10 +35,12 @@ typedef struct tare_model tare_model;
 
 typedef struct tare_model_options {
     size_t size;
-    const char *weights;   /* a checkpoint, as for tare_model_stage_file; null: NAME.safetensors beside NAME.so */
-    tare_ledger *ledger;   /* the parent of the model's own ledger */
-    uint64_t memory_limit; /* in bytes, on the model with its contexts and updates; 0: none */
-    int32_t threads;       /* the most that one run uses; 0: as many as affinity and the cgroup's quota allow */
+    const char *weights;        /* a checkpoint, as for tare_model_stage_file; null: NAME.safetensors beside NAME.so */
+    tare_ledger *ledger;        /* the parent of the model's own ledger */
+    uint64_t memory_limit;      /* in bytes, on the model with its contexts and updates; 0: none */
+    int32_t threads;            /* the most that one run uses; 0: as many as affinity and the cgroup's quota allow */
+    const tare_tensor *tensors; /* unless null, the weights, in place of a checkpoint */
+    size_t tensor_count;
 } tare_model_options;
 
 /* `options` may be null. An artifact is native code, to be trusted like any library. No file is used afterwards. */
@@ -76,16 +88,6 @@ TARE_API const tare_symbol_info *tare_model_symbol(const tare_model *model, size
 
 /* The workspace of one run at a time: make one for each serving thread. */
 typedef struct tare_context tare_context;
-
-/* An input or a weight, in the caller's memory. Inputs and weights are matched by name, in any order. */
-typedef struct tare_tensor {
-    const char *name;
-    tare_dtype dtype;
-    int32_t rank;
-    const int64_t *shape;
-    const int64_t *strides; /* in bytes, of any sign; null: dense and row-major. What is not dense is copied. */
-    const void *data;       /* the element at index 0 */
-} tare_tensor;
 
 /* Room for an output, which is written dense and row-major. It is aligned to the element size, and overlaps no input
  * and no other output. */

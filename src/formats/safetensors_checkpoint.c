@@ -1,0 +1,122 @@
+#include "formats/safetensors_checkpoint.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "formats/safetensors_json.h"
+
+static tare_status make_room(tare_ledger *ledger, size_t shards, size_t tensors, tare_checkpoint *checkpoint) {
+    checkpoint->shards = tare_allocate(ledger, TARE_MEMORY_OTHER, shards * sizeof *checkpoint->shards);
+    if (!checkpoint->shards) return TARE_OUT_OF_MEMORY;
+    checkpoint->tensors = tare_allocate(ledger, TARE_MEMORY_OTHER, tensors * sizeof *checkpoint->tensors);
+    return checkpoint->tensors ? TARE_OK : TARE_OUT_OF_MEMORY;
+}
+
+static tare_status open_single(tare_ledger *ledger, const char *path, tare_checkpoint *checkpoint) {
+    tare_safetensors *shard = NULL;
+    TARE_RETURN_IF_FAILED(tare_safetensors_open(ledger, path, &shard));
+    if (make_room(ledger, 1, shard->entry_count, checkpoint) != TARE_OK) {
+        tare_safetensors_close(shard);
+        return TARE_OUT_OF_MEMORY;
+    }
+    checkpoint->shards[checkpoint->shard_count++] = shard;
+    for (size_t i = 0; i < shard->entry_count; i++) {
+        checkpoint->tensors[checkpoint->tensor_count++] = (tare_checkpoint_tensor){&shard->entries[i], &shard->file};
+    }
+    return TARE_OK;
+}
+
+/* Only the name is judged, since the Hugging Face cache links each shard to a file elsewhere. */
+static bool stays_in_folder(const char *name) {
+    return name[0] != '/' && strncmp(name, "../", 3) != 0 && !strstr(name, "/../");
+}
+
+/* Opens the shard unless it is open already. */
+static tare_status find_shard(tare_ledger *ledger, const char *index_path, const char *name,
+                              tare_checkpoint *checkpoint, const tare_safetensors **out) {
+    const char *slash = strrchr(index_path, '/');
+    char path[PATH_MAX];
+    if (!name || !stays_in_folder(name) ||
+        snprintf(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - index_path) : 0, index_path, name) >=
+            (int)sizeof path) {
+        return tare_fail(TARE_INVALID, "\"%s\" names a shard, \"%s\", that is no file in the same folder", index_path,
+                         name ? name : "");
+    }
+    size_t i = 0;
+    while (i < checkpoint->shard_count && strcmp(checkpoint->shards[i]->file.path, path) != 0)
+        i++;
+    if (i == checkpoint->shard_count) {
+        TARE_RETURN_IF_FAILED(tare_safetensors_open(ledger, path, &checkpoint->shards[i]));
+        checkpoint->shard_count++;
+    }
+    *out = checkpoint->shards[i];
+    return TARE_OK;
+}
+
+static tare_status open_listed(tare_ledger *ledger, const char *index_path, json_t *map, tare_checkpoint *checkpoint) {
+    if (!json_is_object(map)) {
+        return tare_fail(TARE_INVALID, "\"%s\" is not the index of a checkpoint: it has no \"weight_map\"", index_path);
+    }
+    TARE_RETURN_IF_FAILED(make_room(ledger, json_object_size(map), json_object_size(map), checkpoint));
+    const char *name = NULL;
+    json_t *shard_name = NULL;
+    json_object_foreach(map, name, shard_name) {
+        const tare_safetensors *shard = NULL;
+        tare_status status = find_shard(ledger, index_path, json_string_value(shard_name), checkpoint, &shard);
+        if (!shard) return status;
+        size_t i = 0;
+        while (i < shard->entry_count && strcmp(shard->entries[i].name, name) != 0)
+            i++;
+        if (i == shard->entry_count) {
+            return tare_fail(TARE_INVALID, "\"%s\" lacks tensor \"%s\", which \"%s\" says is there", shard->file.path,
+                             name, index_path);
+        }
+        checkpoint->tensors[checkpoint->tensor_count++] = (tare_checkpoint_tensor){&shard->entries[i], &shard->file};
+    }
+    return TARE_OK;
+}
+
+static tare_status open_sharded(tare_ledger *ledger, const char *path, tare_checkpoint *checkpoint) {
+    tare_file file;
+    TARE_RETURN_IF_FAILED(tare_file_open(path, &file));
+    tare_json index;
+    tare_status status = tare_json_read(ledger, &file, 0, file.size, &index);
+    tare_file_close(&file);
+    if (status == TARE_OK) status = open_listed(ledger, path, json_object_get(index.root, "weight_map"), checkpoint);
+    tare_json_close(&index);
+    return status;
+}
+
+static tare_status look_in_folder(const char *folder, char path[PATH_MAX]) {
+    static const char *const names[] = {"model.safetensors", "model.safetensors.index.json"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (snprintf(path, PATH_MAX, "%s/%s", folder, names[i]) < PATH_MAX && access(path, F_OK) == 0) return TARE_OK;
+    }
+    return tare_fail(TARE_INVALID, "the folder \"%s\" has neither %s nor %s", folder, names[0], names[1]);
+}
+
+tare_status tare_checkpoint_open(tare_ledger *ledger, const char *path, tare_checkpoint *out) {
+    *out = (tare_checkpoint){0};
+    char found[PATH_MAX];
+    struct stat facts;
+    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+        TARE_RETURN_IF_FAILED(look_in_folder(path, found));
+        path = found;
+    }
+    const char *dot = strrchr(path, '.');
+    tare_status status = (dot && strcmp(dot, ".json") == 0 ? open_sharded : open_single)(ledger, path, out);
+    if (status != TARE_OK) tare_checkpoint_close(out);
+    return status;
+}
+
+void tare_checkpoint_close(tare_checkpoint *checkpoint) {
+    for (size_t i = 0; i < checkpoint->shard_count; i++)
+        tare_safetensors_close(checkpoint->shards[i]);
+    tare_free(checkpoint->shards);
+    tare_free(checkpoint->tensors);
+    *checkpoint = (tare_checkpoint){0};
+}

@@ -1,0 +1,37 @@
+/* What an artifact's weights and slots need, worked out once when it is opened and then only read. */
+#ifndef TARE_RUNTIME_CATALOG_H
+#define TARE_RUNTIME_CATALOG_H
+
+#include <stdbool.h>
+
+#include "base/layout.h"
+#include "base/ledger.h"
+#include "tare/abi.h"
+
+typedef struct tare_weight_facts {
+    int64_t bytes;
+    bool required; /* a slot reads it, and it has elements */
+    bool kept;     /* a slot mixes it with another weight, and has to be folded again when only that one changes */
+} tare_weight_facts;
+
+typedef struct tare_catalog {
+    const tare_abi_artifact *artifact;
+    int32_t threads;
+    tare_weight_facts *weights;
+    int32_t *weights_by_name;
+
+    /* By slot: the bytes for its fold's plan, the addresses of its sources, and its workspace. 0 if it has no fold. */
+    int64_t *fold_bytes;
+
+    /* The slots that need the most temporary memory come first, while the new generation is still small. */
+    int32_t *fold_order;
+} tare_catalog;
+
+/* Takes the catalog's arrays from `layout`, for tare_catalog_fill to fill. */
+tare_catalog tare_catalog_lay_out(tare_layout *layout, const tare_abi_artifact *artifact, int32_t threads);
+tare_status tare_catalog_fill(tare_catalog *catalog, tare_ledger *ledger);
+
+/* -1 if there is no such weight. */
+int32_t tare_catalog_find(const tare_catalog *catalog, const char *name);
+
+#endif

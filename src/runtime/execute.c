@@ -1,0 +1,133 @@
+#include <inttypes.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "runtime/plan.h"
+
+typedef struct execution {
+    tare_abi_call call; /* first, so that a step's call leads back here */
+    tare_pool *pool;
+    pthread_mutex_t fault_lock;
+    bool faulted;
+    int32_t check;
+    int64_t index, limit;
+} execution;
+
+static void run_parallel(const tare_abi_call *call, int64_t count, tare_abi_task *task, const void *argument) {
+    tare_pool_run(((const execution *)call)->pool, count, task, argument);
+}
+
+/* Keeps the least fault instead of the first, so that the message does not depend on the threads' timing. */
+static void record_fault(const tare_abi_call *call, int32_t check, int64_t index, int64_t limit) {
+    execution *state = (execution *)call;
+    pthread_mutex_lock(&state->fault_lock);
+    if (!state->faulted || check < state->check || (check == state->check && index < state->index)) {
+        state->faulted = true;
+        state->check = check;
+        state->index = index;
+        state->limit = limit;
+    }
+    pthread_mutex_unlock(&state->fault_lock);
+}
+
+static void locate_buffers(tare_plan *plan, const tare_bindings *bindings) {
+    for (int32_t row = 0; row < plan->program->buffer_count; row++) {
+        const tare_abi_buffer *buffer = &plan->program->buffers[row];
+        const void *address = NULL;
+        switch (buffer->kind) {
+        case TARE_ABI_BUFFER_INPUT: address = bindings->inputs[buffer->index]; break;
+        case TARE_ABI_BUFFER_OUTPUT: address = bindings->outputs[buffer->index]; break;
+        case TARE_ABI_BUFFER_SLOT: address = bindings->slots[buffer->index]; break;
+        case TARE_ABI_BUFFER_CONSTANT: address = bindings->constants + buffer->index; break;
+        default: address = bindings->debug_ledger ? NULL : bindings->workspace + plan->offsets[row];
+        }
+        plan->addresses[row] = (void *)address;
+    }
+}
+
+static tare_status run_step(tare_plan *plan, int32_t index, execution *state) {
+    const tare_abi_step *step = &plan->program->steps[index];
+    for (int32_t i = 0; i < step->buffer_count; i++)
+        plan->step_buffers[i] = plan->addresses[step->buffers[i]];
+    for (int32_t i = 0; i < step->dim_count; i++)
+        plan->step_dims[i] = plan->dims[step->dims[i]];
+    state->call.thread_scratch_stride = tare_aligned(plan->scratch[index].per_thread);
+    step->run(&state->call);
+    if (!state->faulted) return TARE_OK;
+    return tare_fail(TARE_INVALID, "%s has the index %" PRId64 ", which is out of range for %" PRId64 " elements",
+                     step->checks[state->check], state->index, state->limit);
+}
+
+static tare_status run_steps(tare_plan *plan, char *workspace, execution *state) {
+    char *scratch = workspace + plan->buffer_bytes;
+    state->call.shared_scratch = scratch;
+    for (int32_t index = 0; index < plan->program->step_count; index++) {
+        state->call.thread_scratch = scratch + tare_aligned(plan->scratch[index].shared);
+        TARE_RETURN_IF_FAILED(run_step(plan, index, state));
+    }
+    return TARE_OK;
+}
+
+/* ---- The debug plan ---- */
+
+void tare_fill_with_nan(void *data, int64_t bytes) {
+    if (bytes > 0) memset(data, 0xFF, (size_t)bytes);
+}
+
+static void *allocate_nan(tare_ledger *ledger, int64_t bytes) {
+    void *block = tare_allocate(ledger, TARE_MEMORY_WORKSPACE, (size_t)bytes);
+    if (block) tare_fill_with_nan(block, bytes);
+    return block;
+}
+
+static tare_status run_step_apart(tare_plan *plan, int32_t index, tare_ledger *ledger, execution *state) {
+    for (int32_t row = 0; row < plan->program->buffer_count; row++) {
+        const tare_abi_buffer *buffer = &plan->program->buffers[row];
+        if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE || buffer->first_step != index) continue;
+        plan->addresses[row] = allocate_nan(ledger, plan->dims[buffer->bytes]);
+        if (!plan->addresses[row]) return TARE_OUT_OF_MEMORY;
+    }
+    tare_abi_scratch scratch = plan->scratch[index];
+    tare_abi_call *call = &state->call;
+    call->shared_scratch = allocate_nan(ledger, scratch.shared);
+    call->thread_scratch =
+        allocate_nan(ledger, (plan->threads - 1) * tare_aligned(scratch.per_thread) + scratch.per_thread);
+    tare_status status =
+        call->shared_scratch && call->thread_scratch ? run_step(plan, index, state) : TARE_OUT_OF_MEMORY;
+    tare_free(call->shared_scratch);
+    tare_free(call->thread_scratch);
+    return status;
+}
+
+static void free_buffers_dead_after(tare_plan *plan, int32_t step) {
+    for (int32_t row = 0; row < plan->program->buffer_count; row++) {
+        const tare_abi_buffer *buffer = &plan->program->buffers[row];
+        if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE || buffer->last_step > step) continue;
+        tare_free(plan->addresses[row]);
+        plan->addresses[row] = NULL;
+    }
+}
+
+static tare_status run_steps_apart(tare_plan *plan, tare_ledger *ledger, execution *state) {
+    tare_status status = TARE_OK;
+    for (int32_t index = 0; status == TARE_OK && index < plan->program->step_count; index++) {
+        status = run_step_apart(plan, index, ledger, state);
+        free_buffers_dead_after(plan, index);
+    }
+    free_buffers_dead_after(plan, INT32_MAX);
+    return status;
+}
+
+tare_status tare_plan_execute(tare_plan *plan, const tare_bindings *bindings) {
+    execution state = {.call = {.buffers = plan->step_buffers,
+                                .dims = plan->step_dims,
+                                .threads = plan->threads,
+                                .parallel = run_parallel,
+                                .fault = record_fault},
+                       .pool = bindings->pool,
+                       .fault_lock = PTHREAD_MUTEX_INITIALIZER};
+    locate_buffers(plan, bindings);
+    return bindings->debug_ledger ? run_steps_apart(plan, bindings->debug_ledger, &state)
+                                  : run_steps(plan, bindings->workspace, &state);
+}

@@ -1,0 +1,26 @@
+/* Making one slot from its source weights. */
+#ifndef TARE_RUNTIME_FOLD_H
+#define TARE_RUNTIME_FOLD_H
+
+#include "runtime/pool.h"
+#include "runtime/sources.h"
+
+/* Works out a slot's entry of the catalog's `fold_bytes`. */
+tare_status tare_fold_measure(const tare_abi_slot *slot, int32_t threads, tare_ledger *ledger, int64_t *out);
+
+/* The fold's own needs, and a dense copy of each source that is neither kept nor ready. `sources` is by weight;
+ * null stands for the worst case, which is a file. */
+int64_t tare_fold_temporary_bytes(const tare_catalog *catalog, int32_t slot, const tare_source *sources);
+
+typedef struct tare_folder {
+    const tare_catalog *catalog;
+    const tare_source *sources; /* by weight */
+    void *const *kept;          /* by weight: the dense value of each kept one */
+    tare_pool *pool;            /* these two are as in tare_bindings */
+    tare_ledger *debug_ledger;
+} tare_folder;
+
+/* `temporary` has tare_fold_temporary_bytes, and `out` the slot's bytes. */
+tare_status tare_fold(const tare_folder *folder, int32_t slot, char *temporary, void *out);
+
+#endif

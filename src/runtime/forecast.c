@@ -1,0 +1,41 @@
+#include "base/memory.h"
+#include "runtime/model.h"
+
+static tare_budget add_up(const tare_model *model, const tare_plan *plan) {
+    const tare_catalog *catalog = &model->catalog;
+    tare_budget budget = {.weights = tare_generation_weight_bytes(catalog),
+                          .largest_live = (uint64_t)tare_plan_largest_live(plan),
+                          .plan = (uint64_t)plan->buffer_bytes,
+                          .scratch = (uint64_t)plan->scratch_bytes};
+    budget.at_rest = model->bookkeeping_bytes + tare_generation_bookkeeping_bytes(catalog) + budget.weights;
+    budget.per_context = tare_context_bookkeeping_bytes(model) + budget.plan + budget.scratch;
+    budget.during_update = budget.at_rest + (uint64_t)model->artifact->weight_count * sizeof(tare_source) +
+                           tare_generation_peak_bytes(&(tare_recipe){.catalog = catalog});
+    return budget;
+}
+
+tare_status tare_model_budget(const tare_model *model, const tare_symbol_value *symbols, size_t symbol_count,
+                              tare_budget *out) {
+    if (!model) return tare_fail(TARE_INVALID, "tare_model_forecast: `model` is null");
+    /* The process pays for this, so that a forecast neither moves the model's figures nor meets its limit. */
+    tare_layout layout = {.block = tare_allocate(NULL, TARE_MEMORY_OTHER, tare_context_bookkeeping_bytes(model))};
+    if (!layout.block) return TARE_OUT_OF_MEMORY;
+    tare_request request = tare_request_lay_out(&layout, model->artifact, model->threads);
+    tare_status status = tare_request_from_symbols(&request, symbols, symbol_count);
+    if (status == TARE_OK) *out = add_up(model, &request.plan);
+    tare_free(layout.block);
+    return status;
+}
+
+tare_status tare_model_forecast(const tare_model *model, const tare_symbol_value *symbols, size_t symbol_count,
+                                tare_memory *out) {
+    tare_budget budget = {0};
+    TARE_RETURN_IF_FAILED(tare_model_budget(model, symbols, symbol_count, &budget));
+    tare_memory figures = {.size = sizeof figures};
+    TARE_RETURN_IF_FAILED(tare_ledger_memory(model->ledger, &figures));
+    figures.weights = budget.weights;
+    figures.workspace = budget.plan + budget.scratch;
+    figures.total = budget.at_rest + budget.per_context;
+    if (figures.total > figures.peak) figures.peak = figures.total;
+    return tare_memory_export(&figures, out);
+}

@@ -1,0 +1,15 @@
+/* Keeping models usable in the child of a fork, which has only the thread that forked.
+ *
+ * The fork waits for each open model's lock, and the child forgets what the other threads were doing. Memory that
+ * they were filling or freeing stays charged in the child. */
+#ifndef TARE_RUNTIME_FORK_H
+#define TARE_RUNTIME_FORK_H
+
+#include "tare/tare.h"
+
+void tare_fork_watch(tare_model *model);
+
+/* Does nothing for a model that is not watched. */
+void tare_fork_forget(tare_model *model);
+
+#endif

@@ -1,0 +1,18 @@
+/* An artifact's code and tables, loaded from a private copy of its file. */
+#ifndef TARE_RUNTIME_LIBRARY_H
+#define TARE_RUNTIME_LIBRARY_H
+
+#include "base/status.h"
+#include "tare/abi.h"
+
+/* A zeroed one is closed. */
+typedef struct tare_library {
+    void *handle;
+    const tare_abi_artifact *artifact;
+} tare_library;
+
+/* Succeeds only for an artifact of this ABI version that this machine can run. */
+tare_status tare_library_open(const char *path, tare_library *out);
+void tare_library_close(tare_library *library);
+
+#endif

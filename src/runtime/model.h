@@ -1,0 +1,54 @@
+/* The inside of a model and of its contexts. */
+#ifndef TARE_RUNTIME_MODEL_H
+#define TARE_RUNTIME_MODEL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "runtime/catalog.h"
+#include "runtime/describe.h"
+#include "runtime/library.h"
+#include "runtime/request.h"
+#include "runtime/update.h"
+
+struct tare_model {
+    /* Fixed once it is open. */
+    tare_ledger *ledger;
+    tare_library library;
+    const tare_abi_artifact *artifact;
+    tare_tensor_info *inputs, *outputs, *weights;
+    tare_symbol_info *symbols;
+    tare_catalog catalog;
+    tare_pool *pool;
+    int32_t threads;
+    bool debug_plan;
+    uint64_t bookkeeping_bytes; /* all that it holds but for generations and contexts */
+
+    atomic_size_t references;
+    tare_model *next_open; /* see fork.h */
+
+    /* Guards what follows. It is held for a few instructions at a time: never to allocate, free, fold or run. */
+    pthread_mutex_t lock;
+    tare_succession succession;
+    tare_context *contexts;
+};
+
+struct tare_context {
+    tare_model *model;
+    tare_ledger *ledger;
+
+    /* Guarded by the model's lock. The rest belongs to the thread that set `busy`, or else to that lock too. */
+    tare_context *next;
+    bool busy;
+
+    tare_request request;
+    const void **inputs;
+    void **outputs;
+    char *workspace; /* the plan's, and then a copy of each input that is not dense */
+    int64_t workspace_bytes;
+};
+
+/* What a context holds besides its workspace. */
+size_t tare_context_bookkeeping_bytes(const tare_model *model);
+
+#endif

@@ -1,0 +1,57 @@
+/* One of an artifact's programs, worked out for one set of symbol values, and its execution. For one thread at a time.
+ */
+#ifndef TARE_RUNTIME_PLAN_H
+#define TARE_RUNTIME_PLAN_H
+
+#include <stdbool.h>
+
+#include "base/layout.h"
+#include "runtime/pool.h"
+
+/* For a size that is known not to overflow. */
+static inline int64_t tare_aligned(int64_t bytes) {
+    return (bytes + TARE_ABI_ALIGNMENT - 1) & -TARE_ABI_ALIGNMENT;
+}
+
+typedef struct tare_plan {
+    const tare_abi_program *program;
+    int32_t threads;
+
+    /* Valid after tare_plan_evaluate has succeeded. The workspace is the buffers, and then the scratch. */
+    int64_t *dims;             /* by row */
+    int64_t *offsets, *ends;   /* of workspace buffers, by row; both are aligned */
+    tare_abi_scratch *scratch; /* by step */
+    int64_t buffer_bytes, scratch_bytes, workspace_bytes;
+
+    void **addresses; /* of buffers, by row, during an execution */
+    void **step_buffers;
+    int64_t *step_dims;
+} tare_plan;
+
+/* Takes the plan's arrays from `layout`. */
+tare_plan tare_plan_lay_out(tare_layout *layout, const tare_abi_program *program, int32_t threads);
+
+/* Fails if a guard does not hold, or if a size overflows. */
+tare_status tare_plan_evaluate(tare_plan *plan, const int64_t *symbols);
+
+/* The largest sum of workspace buffers that are live at one step, with no alignment: what no plan can go under. */
+int64_t tare_plan_largest_live(const tare_plan *plan);
+
+/* Where the buffers of each kind are. */
+typedef struct tare_bindings {
+    const void *const *inputs;
+    void *const *outputs;
+    void *const *slots;
+    const unsigned char *constants;
+    char *workspace;
+    tare_pool *pool;           /* null: only the calling thread */
+    tare_ledger *debug_ledger; /* unless null, it pays for the debug plan (see describe.h), in place of `workspace` */
+} tare_bindings;
+
+/* Runs the steps in the thread's present floating-point mode. Fails if one reports a fault. */
+tare_status tare_plan_execute(tare_plan *plan, const tare_bindings *bindings);
+
+/* Fills memory as the debug plan does. */
+void tare_fill_with_nan(void *data, int64_t bytes);
+
+#endif

@@ -1,0 +1,189 @@
+#include "runtime/sources.h"
+
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/memory.h"
+#include "runtime/phrase.h"
+#include "runtime/tensor.h"
+
+enum { MOST_NAMES_SHOWN = 4 };
+
+typedef struct name_list {
+    tare_phrase shown;
+    size_t count;
+} name_list;
+
+/* Wrong names are gathered, since the unknown and the missing together show what happened. */
+typedef struct matcher {
+    const tare_catalog *catalog;
+    tare_source *by_weight;
+    name_list unknown, missing;
+    tare_phrase advice;
+} matcher;
+
+static void list_name(name_list *list, const char *name) {
+    if (list->count++ < MOST_NAMES_SHOWN) tare_phrase_add_name(&list->shown, name);
+}
+
+static tare_phrase describe_names(const name_list *list, const char *state) {
+    tare_phrase phrase = {0};
+    if (list->count == 0) return phrase;
+    tare_phrase_add(&phrase, "weight%s %s", list->count > 1 ? "s" : "", list->shown.text);
+    if (list->count > MOST_NAMES_SHOWN) tare_phrase_add(&phrase, " and %zu more", list->count - MOST_NAMES_SHOWN);
+    tare_phrase_add(&phrase, " %s %s", list->count > 1 ? "are" : "is", state);
+    return phrase;
+}
+
+/* Wrappers such as DistributedDataParallel put a prefix on every name. */
+static void note_unknown(matcher *m, const char *name) {
+    list_name(&m->unknown, name);
+    for (const char *dot = strchr(name, '.'); dot && m->advice.length == 0; dot = strchr(dot + 1, '.')) {
+        if (tare_catalog_find(m->catalog, dot + 1) < 0) continue;
+        tare_phrase_add(&m->advice, " (remove the prefix \"%.*s\"?)", (int)(dot + 1 - name), name);
+    }
+}
+
+static bool has_shape(const tare_tensor *given, const tare_abi_weight *weight, bool reversed) {
+    bool same = given->rank == weight->rank;
+    for (int32_t axis = 0; same && axis < weight->rank; axis++) {
+        same = given->shape[reversed ? weight->rank - 1 - axis : axis] == weight->shape[axis];
+    }
+    return same;
+}
+
+static tare_status check_type(const tare_tensor *given, const tare_abi_weight *weight) {
+    bool same_shape = has_shape(given, weight, false);
+    if (same_shape && tare_dtype_converts(given->dtype, (tare_dtype)weight->dtype)) return TARE_OK;
+    return tare_fail(TARE_INVALID, "weight \"%s\": expected %s, got %s%s", weight->name,
+                     tare_phrase_of_type((tare_dtype)weight->dtype, weight->rank, weight->shape, NULL).text,
+                     tare_phrase_of_type(given->dtype, given->rank, given->shape, NULL).text,
+                     !same_shape && has_shape(given, weight, true) ? " (transposed?)" : "");
+}
+
+static tare_status add_source(matcher *m, tare_source source) {
+    const char *name = source.tensor.name;
+    int32_t index = tare_catalog_find(m->catalog, name);
+    if (index < 0) {
+        note_unknown(m, name);
+        return TARE_OK;
+    }
+    if (m->by_weight[index].tensor.name) return tare_fail(TARE_INVALID, "weight \"%s\" is given twice", name);
+    TARE_RETURN_IF_FAILED(check_type(&source.tensor, &m->catalog->artifact->weights[index]));
+    if (!source.file && !source.tensor.data && m->catalog->weights[index].bytes > 0) {
+        return tare_fail(TARE_INVALID, "weight \"%s\" has null data", name);
+    }
+    m->by_weight[index] = source;
+    return TARE_OK;
+}
+
+static tare_status check_names(matcher *m, bool partial) {
+    const tare_abi_artifact *artifact = m->catalog->artifact;
+    for (int32_t i = 0; !partial && i < artifact->weight_count; i++) {
+        if (m->catalog->weights[i].required && !m->by_weight[i].tensor.name) {
+            list_name(&m->missing, artifact->weights[i].name);
+        }
+    }
+    if (m->unknown.count == 0 && m->missing.count == 0) return TARE_OK;
+    return tare_fail(TARE_INVALID, "%s%s%s%s", describe_names(&m->unknown, "unknown to the model").text, m->advice.text,
+                     m->unknown.count > 0 && m->missing.count > 0 ? ", and " : "",
+                     describe_names(&m->missing, "missing").text);
+}
+
+static tare_status match_tensors(matcher *m, const tare_tensor *tensors, size_t count, bool partial) {
+    TARE_RETURN_IF_FAILED(tare_tensors_check("weight", tensors, count));
+    for (size_t i = 0; i < count; i++)
+        TARE_RETURN_IF_FAILED(add_source(m, (tare_source){.tensor = tensors[i]}));
+    return check_names(m, partial);
+}
+
+static tare_status match_checkpoint(matcher *m, const tare_checkpoint *checkpoint, bool partial) {
+    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
+        const tare_safetensors_entry *entry = checkpoint->tensors[i].entry;
+        /* Training frameworks leave empty placeholders, and nothing is lost by passing over those. */
+        if (entry->bytes == 0 && tare_catalog_find(m->catalog, entry->name) < 0) continue;
+        tare_tensor tensor = {.name = entry->name, .dtype = entry->dtype, .rank = entry->rank, .shape = entry->shape};
+        TARE_RETURN_IF_FAILED(add_source(m, (tare_source){tensor, checkpoint->tensors[i].file, entry->offset}));
+    }
+    return check_names(m, partial);
+}
+
+/* Null unless a shard says that it was taken from a model of another structure. Equal names and shapes do not settle
+ * it, because exporters number the weights that they leave anonymous. */
+static const char *other_structure(const tare_checkpoint *checkpoint, const char *structure) {
+    for (size_t i = 0; i < checkpoint->shard_count; i++) {
+        const char *claimed = tare_safetensors_metadata(checkpoint->shards[i], TARE_STRUCTURE_KEY);
+        if (claimed && strcmp(claimed, structure) != 0) return claimed;
+    }
+    return NULL;
+}
+
+static tare_status match_file(matcher *m, const char *path, const tare_checkpoint *checkpoint, bool partial) {
+    tare_status status = match_checkpoint(m, checkpoint, partial);
+    const char *structure = m->catalog->artifact->structure;
+    const char *other = other_structure(checkpoint, structure);
+    if (other) {
+        return tare_fail(TARE_INVALID,
+                         "%s%s\"%s\" belongs to a model of another structure (its " TARE_STRUCTURE_KEY
+                         " is %s, not %s): use the artifact that was compiled with it",
+                         status == TARE_OK ? "" : tare_last_error(), status == TARE_OK ? "" : "; ", path, other,
+                         structure);
+    }
+    return status == TARE_OK ? TARE_OK : tare_fail(status, "\"%s\": %s", path, tare_last_error());
+}
+
+tare_status tare_sources_open(const tare_catalog *catalog, tare_ledger *ledger, tare_origin origin, bool partial,
+                              tare_sources *out) {
+    size_t bytes = (size_t)catalog->artifact->weight_count * sizeof(tare_source);
+    *out = (tare_sources){.by_weight = tare_allocate(ledger, TARE_MEMORY_OTHER, bytes)};
+    if (!out->by_weight) return TARE_OUT_OF_MEMORY;
+    matcher m = {.catalog = catalog, .by_weight = out->by_weight};
+    if (!origin.path) return match_tensors(&m, origin.tensors, origin.tensor_count, partial);
+    TARE_RETURN_IF_FAILED(tare_checkpoint_open(ledger, origin.path, &out->checkpoint));
+    return match_file(&m, origin.path, &out->checkpoint, partial);
+}
+
+void tare_sources_close(tare_sources *sources) {
+    tare_checkpoint_close(&sources->checkpoint);
+    tare_free(sources->by_weight);
+    sources->by_weight = NULL;
+}
+
+tare_status tare_sources_check_unchanged(const tare_sources *sources) {
+    for (size_t i = 0; i < sources->checkpoint.shard_count; i++) {
+        TARE_RETURN_IF_FAILED(tare_file_check_unchanged(&sources->checkpoint.shards[i]->file));
+    }
+    return TARE_OK;
+}
+
+bool tare_source_is_ready(const tare_source *source, const tare_abi_weight *weight) {
+    return source->tensor.data && source->tensor.dtype == (tare_dtype)weight->dtype &&
+           tare_tensor_is_dense(&source->tensor);
+}
+
+static tare_status read_converting(const tare_source *source, tare_dtype dtype, int64_t bytes, char *out) {
+    char chunk[16 << 10];
+    int64_t from_size = (int64_t)tare_dtype_info(source->tensor.dtype)->size;
+    int64_t to_size = (int64_t)tare_dtype_info(dtype)->size;
+    for (int64_t done = 0, total = bytes / to_size, count = 0; done < total; done += count) {
+        count = (int64_t)sizeof chunk / from_size;
+        if (count > total - done) count = total - done;
+        TARE_RETURN_IF_FAILED(tare_file_read(source->file, source->offset + (uint64_t)(done * from_size), chunk,
+                                             (size_t)(count * from_size)));
+        tare_tensor part = {.dtype = source->tensor.dtype, .rank = 1, .shape = &count, .data = chunk};
+        tare_tensor_copy(&part, dtype, out + done * to_size);
+    }
+    return TARE_OK;
+}
+
+tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, void *out) {
+    tare_dtype dtype = (tare_dtype)weight->dtype;
+    int64_t bytes = tare_tensor_bytes(dtype, weight->rank, weight->shape);
+    if (bytes == 0) return TARE_OK; /* it need not even be given */
+    if (!source->file) {
+        tare_tensor_copy(&source->tensor, dtype, out);
+        return TARE_OK;
+    }
+    if (source->tensor.dtype != dtype) return read_converting(source, dtype, bytes, out);
+    return tare_file_read(source->file, source->offset, out, (size_t)bytes);
+}
