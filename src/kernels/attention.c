@@ -2,9 +2,9 @@
  * cache from the first product, through the softmax, to the second. */
 #include <string.h>
 
-#include "kernels/maths.h"
 #include "kernels/pack.h"
 #include "kernels/panel.h"
+#include "kernels/softmax.h"
 
 #ifndef QUERY_BLOCK
 #define QUERY_BLOCK (4 * TARE_TILE_ROWS)
@@ -24,10 +24,18 @@ typedef struct scratch_layout {
     int64_t score_stride;
 } scratch_layout;
 
+/* The right side of one of the two products. */
+typedef struct right_side {
+    tare_matrix matrix;
+    int64_t depth;
+    const float *packed; /* null if the matrix is read in place */
+} right_side;
+
 /* One task's current head. */
 typedef struct head {
     int64_t batch, index;
-    float *keys, *values, *scores;
+    right_side keys, values;
+    float *scores;
     int64_t score_stride;
 } head;
 
@@ -56,23 +64,30 @@ static const float *floats_in(const tare_heads *operand, const head *h, int64_t 
 
 /* ---- The two products ---- */
 
-static void pack_panels(tare_matrix source, int64_t depth, int64_t columns, float *packed) {
-    for (int64_t column = 0; column < columns && depth > 0; column += TARE_TILE_COLUMNS) {
-        tare_matrix panel = {source.data + column * source.column_stride, source.row_stride, source.column_stride};
-        tare_pack_block(panel, 1, depth, tare_least(columns - column, TARE_TILE_COLUMNS), packed + column * depth);
+static void pack_panels(right_side *right, int64_t columns, float *packed) {
+    for (int64_t column = 0; column < columns && right->depth > 0; column += TARE_TILE_COLUMNS) {
+        tare_matrix panel = right->matrix;
+        panel.data += column * panel.column_stride;
+        tare_pack_block(panel, 1, right->depth, tare_least(columns - column, TARE_TILE_COLUMNS),
+                        packed + column * right->depth);
     }
-    memset(packed + depth * columns, 0, sizeof(tare_vec));
+    memset(packed + right->depth * columns, 0, sizeof(tare_vec));
+    right->packed = packed;
 }
 
-static void pack_head(const attention *job, const head *h) {
+/* Packing does not pay where each key or value is read only once. */
+static void prepare_head(const attention *job, head *h, float *key_scratch, float *value_scratch) {
+    const tare_attention_shape *shape = &job->shape;
     const tare_heads *key = &job->operands->key, *value = &job->operands->value;
-    pack_panels((tare_matrix){floats_in(key, h, 0), 1, key->row_stride}, job->shape.key_size, job->shape.keys, h->keys);
-    pack_panels((tare_matrix){floats_in(value, h, 0), value->row_stride, 1}, job->shape.keys, job->shape.value_size,
-                h->values);
+    h->keys = (right_side){{floats_in(key, h, 0), 1, key->row_stride}, shape->key_size, NULL};
+    h->values = (right_side){{floats_in(value, h, 0), value->row_stride, 1}, shape->keys, NULL};
+    if (shape->queries > 1) pack_panels(&h->keys, shape->keys, key_scratch);
+    if (shape->queries > TARE_TILE_ROWS || shape->value_size % TARE_LANES != 0)
+        pack_panels(&h->values, shape->value_size, value_scratch);
 }
 
-/* Multiplies `left`, whose rows are dense, by the first shape.depth rows of what pack_panels made of `packed_depth`. */
-static void multiply(tare_gemm_shape shape, tare_matrix left, const float *packed, int64_t packed_depth, float *output,
+/* The shape may leave out the end of the right side's depth, or its last panels. */
+static void multiply(tare_gemm_shape shape, tare_matrix left, const right_side *right, float *output,
                      int64_t output_stride) {
     tare_row rows[QUERY_BLOCK];
     for (int64_t r = 0; r < shape.rows; r++)
@@ -80,100 +95,63 @@ static void multiply(tare_gemm_shape shape, tare_matrix left, const float *packe
     tare_panel panel = {rows, shape.rows, .lines = 1, .taps = 1, .left.depth_stride = 1, .ahead = (uintptr_t)rows};
     panel.output = output;
     panel.output_stride = output_stride;
+    panel.right_column_stride = right->matrix.column_stride;
+    tare_panel_kernel *kernel = !right->packed && right->matrix.row_stride == 1 ? tare_panel_dot : tare_panel_multiply;
     for (; panel.column < shape.columns; panel.column += TARE_TILE_COLUMNS) {
-        panel.columns = panel.right.depth_stride = tare_least(shape.columns - panel.column, TARE_TILE_COLUMNS);
+        panel.columns = tare_least(shape.columns - panel.column, TARE_TILE_COLUMNS);
+        panel.right.depth_stride = right->packed ? panel.columns : right->matrix.row_stride;
+        const float *start = right->packed ? right->packed + panel.column * right->depth
+                                           : right->matrix.data + panel.column * right->matrix.column_stride;
         for (int64_t k = 0; k == 0 || k < shape.depth; k += TARE_DEPTH_BLOCK) {
             panel.depth = tare_least(shape.depth - k, TARE_DEPTH_BLOCK);
             panel.left.data = left.data + k;
-            panel.right.data = packed + panel.column * packed_depth + k * panel.columns;
+            panel.right.data = start + k * panel.right.depth_stride;
             panel.accumulate = k > 0;
-            tare_panel_multiply(&panel);
+            kernel(&panel);
         }
     }
 }
 
-/* ---- The softmax of one row ---- */
+/* ---- One block of queries ---- */
 
-/* What turns one query's products into scores. */
-typedef struct score_row {
-    float *scores;
-    const uint8_t *mask;
-    const float *bias;
-    int64_t mask_stride, bias_stride;
-    float scale, fill;
-} score_row;
-
-TARE_INLINE tare_mask load_mask(const uint8_t *mask, int64_t stride, int lanes) {
-    if (stride == 1) return tare_mask_load(mask, lanes);
-    tare_mask keep = {0};
-    for (int lane = 0; lane < lanes; lane++)
-        keep[lane] = -(mask[lane * stride] != 0);
-    return keep;
+static tare_scoring scoring_for(const attention *job, const head *h, int64_t query) {
+    const tare_heads *mask = &job->operands->mask, *bias = &job->operands->bias;
+    tare_scoring scoring = {
+        NULL, NULL, mask->column_stride, bias->column_stride, job->operands->scale, job->operands->fill};
+    if (mask->data) scoring.mask = (const uint8_t *)mask->data + offset_in(mask, h, query);
+    if (bias->data) scoring.bias = floats_in(bias, h, query);
+    return scoring;
 }
 
-TARE_INLINE tare_vec score(const score_row *row, int64_t key, int lanes) {
-    tare_vec x = tare_vec_load(row->scores + key, lanes) * row->scale;
-    if (row->mask)
-        x = tare_vec_select(load_mask(row->mask + key * row->mask_stride, row->mask_stride, lanes), x,
-                            tare_vec_splat(row->fill));
-    if (row->bias)
-        x += row->bias_stride == 1 ? tare_vec_load(row->bias + key, lanes)
-                                   : tare_vec_load_strided(row->bias + key * row->bias_stride, row->bias_stride, lanes);
-    return x;
-}
-
-/* Completes the scores, pads them to whole vectors with -inf, and returns the highest. The result need not notice a
- * NaN, which reaches the sum of the weights anyway. */
-static float finish_scores(score_row row, int64_t keys) {
-    const tare_vec lowest = tare_vec_splat(-__builtin_inff());
-    tare_vec highest = lowest;
-    int64_t key = 0;
-    for (; key + TARE_LANES <= keys; key += TARE_LANES) {
-        tare_vec x = score(&row, key, TARE_LANES);
-        tare_vec_store(row.scores + key, x, TARE_LANES);
-        highest = tare_vec_at_least(highest, x);
+/* How many keys remain without the last panels that are masked for all these queries, as under a causal mask or after
+ * the end of a short sequence. */
+static int64_t unmasked_keys(const attention *job, const head *h, tare_range queries) {
+    int64_t keys = job->shape.keys;
+    while (keys > TARE_TILE_COLUMNS) {
+        tare_range panel = {(keys - 1) / TARE_TILE_COLUMNS * TARE_TILE_COLUMNS, keys};
+        for (int64_t query = queries.end - 1; query >= queries.begin; query--) {
+            tare_scoring scoring = scoring_for(job, h, query);
+            if (!tare_keys_are_masked(&scoring, panel)) return keys;
+        }
+        keys = panel.begin;
     }
-    if (key < keys) {
-        int lanes = (int)(keys - key);
-        tare_vec x = tare_vec_select(tare_mask_first(lanes), score(&row, key, lanes), lowest);
-        tare_vec_store(row.scores + key, x, TARE_LANES);
-        highest = tare_vec_at_least(highest, x);
+    return keys;
+}
+
+/* Scores the first `keys`. Returns whether each query has a score beside which a masked one weighs nothing. */
+static bool score_block(const attention *job, const head *h, tare_range queries, int64_t keys, float *highest) {
+    const tare_heads *query = &job->operands->query;
+    int64_t rows = queries.end - queries.begin;
+    multiply((tare_gemm_shape){rows, job->shape.key_size, keys},
+             (tare_matrix){floats_in(query, h, queries.begin), query->row_stride, 1}, &h->keys, h->scores,
+             h->score_stride);
+    bool outweighed = true;
+    for (int64_t r = 0; r < rows; r++) {
+        tare_scoring scoring = scoring_for(job, h, queries.begin + r);
+        highest[r] = tare_finish_scores(&scoring, h->scores + r * h->score_stride, keys);
+        outweighed &= highest[r] > TARE_MASKED_SCORE / 2;
     }
-    TARE_COMBINE_LANES(highest, tare_vec_at_least);
-    return highest[0];
-}
-
-/* e^x for x <= 0 or NaN, in fewer steps than tare_vec_exp. The relative error grows as |x| / 2^24, which is no more
- * than the rounding of x itself brings. Results below the normal floats are 0. */
-TARE_INLINE tare_vec softmax_exp(tare_vec x) {
-    static const float series[] = {1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151765F, 0.00132647424F};
-    tare_vec exponent = tare_vec_at_least(x * TARE_LOG2_E, tare_vec_splat(-127));
-    tare_vec rounded = exponent + (TARE_ROUNDER + 127);
-    tare_vec fraction = exponent - (rounded - (TARE_ROUNDER + 127));
-    return tare_vec_polynomial(fraction, 5, series) * (tare_vec)((tare_bits)rounded << 23);
-}
-
-/* Turns scores into weights that are not yet divided by their sum, and returns that sum. */
-static float exponentiate(float *scores, int64_t keys, float highest) {
-    tare_vec sum = {0};
-    for (int64_t key = 0; key < keys; key += TARE_LANES) {
-        tare_vec weight = softmax_exp(tare_vec_load(scores + key, TARE_LANES) - highest);
-        tare_vec_store(scores + key, weight, TARE_LANES);
-        sum += weight;
-    }
-    return tare_vec_reduce_add(sum);
-}
-
-static score_row score_row_for(const attention *job, const head *h, int64_t query, float *scores) {
-    const tare_attention_operands *operands = job->operands;
-    score_row row = {.mask_stride = operands->mask.column_stride,
-                     .bias_stride = operands->bias.column_stride,
-                     .scale = operands->scale,
-                     .fill = operands->fill};
-    row.scores = scores;
-    if (operands->mask.data) row.mask = (const uint8_t *)operands->mask.data + offset_in(&operands->mask, h, query);
-    if (operands->bias.data) row.bias = floats_in(&operands->bias, h, query);
-    return row;
+    return outweighed;
 }
 
 static void normalise(const attention *job, float *row, float sum) {
@@ -189,45 +167,41 @@ static void normalise(const attention *job, float *row, float sum) {
     }
 }
 
-/* ---- Blocks and tasks ---- */
-
 static void attend(const attention *job, const head *h, tare_range queries) {
     const tare_attention_shape *shape = &job->shape;
-    const tare_heads *query = &job->operands->query;
-    int64_t rows = queries.end - queries.begin;
-    multiply((tare_gemm_shape){rows, shape->key_size, shape->keys},
-             (tare_matrix){floats_in(query, h, queries.begin), query->row_stride, 1}, h->keys, shape->key_size,
-             h->scores, h->score_stride);
-
-    /* A sweep for each stage lets one row's work overlap the wait for the last row's sum across lanes. */
+    int64_t rows = queries.end - queries.begin, keys = unmasked_keys(job, h, queries);
     float highest[QUERY_BLOCK], sums[QUERY_BLOCK];
+    if (!score_block(job, h, queries, keys, highest) && keys < shape->keys) {
+        /* A query whose keys are all masked with the lowest float attends to all of them alike. */
+        keys = shape->keys;
+        score_block(job, h, queries, keys, highest);
+    }
     for (int64_t r = 0; r < rows; r++)
-        highest[r] =
-            finish_scores(score_row_for(job, h, queries.begin + r, h->scores + r * h->score_stride), shape->keys);
-    for (int64_t r = 0; r < rows; r++)
-        sums[r] = exponentiate(h->scores + r * h->score_stride, shape->keys, highest[r]);
+        sums[r] = tare_weigh_scores(h->scores + r * h->score_stride, keys, highest[r]);
 
     int64_t stride = shape->heads * shape->value_size;
     float *output = job->output + (h->batch * shape->queries + queries.begin) * stride + h->index * shape->value_size;
-    multiply((tare_gemm_shape){rows, shape->keys, shape->value_size}, (tare_matrix){h->scores, h->score_stride, 1},
-             h->values, shape->keys, output, stride);
+    multiply((tare_gemm_shape){rows, keys, shape->value_size}, (tare_matrix){h->scores, h->score_stride, 1}, &h->values,
+             output, stride);
     for (int64_t r = 0; r < rows; r++)
         normalise(job, output + r * stride, sums[r]);
 }
+
+/* ---- Tasks ---- */
 
 static void attention_task(const void *argument, int64_t index, int32_t thread) {
     const attention *job = argument;
     const tare_attention_shape *shape = &job->shape;
     scratch_layout layout = scratch_layout_for(*shape);
     float *scratch = tare_thread_scratch(job->call, thread);
-    head h = {0, 0, scratch, scratch + layout.values, scratch + layout.scores, layout.score_stride};
+    head h = {.scores = scratch + layout.scores, .score_stride = layout.score_stride};
     tare_range blocks = tare_share(shape->batch * shape->heads * job->head_blocks, job->tasks, index);
     for (int64_t block = blocks.begin; block < blocks.end; block++) {
         int64_t within = block % job->head_blocks;
         if (within == 0 || block == blocks.begin) {
             h.batch = block / job->head_blocks / shape->heads;
             h.index = block / job->head_blocks % shape->heads;
-            pack_head(job, &h);
+            prepare_head(job, &h, scratch, scratch + layout.values);
         }
         attend(job, &h, (tare_range){within * QUERY_BLOCK, tare_least((within + 1) * QUERY_BLOCK, shape->queries)});
     }

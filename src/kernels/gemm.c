@@ -22,9 +22,9 @@ tare_abi_scratch tare_gemm_scratch(tare_gemm_shape shape, int32_t threads) {
 void tare_gemm(const tare_abi_call *call, tare_gemm_shape shape, tare_matrix left, const float *packed, float *output,
                const tare_epilogue *epilogue) {
     tare_product product = product_of(shape, tare_layout_for(1, shape.columns, 1, shape.depth), left);
-    if (shape.rows == 1 && !product.layout.narrow) {
-        /* With one tap, a panel's blocks join up, and one row reuses nothing that blocks would keep in the cache. */
-        product.kernel = tare_panel_stream;
+    if (shape.rows <= TARE_TILE_ROWS && !product.layout.narrow) {
+        /* With one tap, a panel's blocks join up, and one tile reuses nothing that blocks would keep in the cache. */
+        if (shape.rows == 1) product.kernel = tare_panel_stream;
         product.layout.depth_block = tare_most(shape.depth, 1);
     }
     product.right.data = packed;

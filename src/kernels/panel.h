@@ -33,14 +33,19 @@ typedef struct tare_panel {
     int64_t right_column_stride; /* for tare_panel_dot; the others take it to be 1 */
     int64_t group_columns;       /* for tare_panel_grouped */
 
-    /* tare_panel_multiply prefetches TARE_PREFETCHES times for every two elements of depth in each tile, and moves
-     * `ahead` on by `ahead_step` bytes each time. */
+    /* Where tare_panel_multiply prefetches next, and how many bytes further it goes each time. */
     uintptr_t ahead;
     int64_t ahead_step;
 } tare_panel;
 
-/* Enough for two tiles to fetch the whole of the next panel between them. */
-#define TARE_PREFETCHES ((TARE_TILE_COLUMNS * (int64_t)sizeof(float) + TARE_CACHE_LINE - 1) / TARE_CACHE_LINE)
+/* How often a tile that is `vectors` wide prefetches over `depth`: once for every two cache lines of the right side
+ * that it reads, which lets two tiles fetch the whole of the next panel between them. */
+TARE_INLINE int64_t tare_prefetches(int64_t vectors, int64_t depth) {
+    return tare_divide_up(vectors * depth * (int64_t)sizeof(tare_vec), 2 * TARE_CACHE_LINE);
+}
+
+/* Bytes by which a prefetch leads the reading of a right side that is used only once. 4,096 is already slower. */
+#define TARE_STREAM_LEAD 1024
 
 /* All but tare_panel_dot read the right side in whole vectors, up to TARE_LANES - 1 elements past a row's end. */
 typedef void tare_panel_kernel(tare_panel *panel);

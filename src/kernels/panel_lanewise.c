@@ -3,7 +3,19 @@
 
 /* ---- One channel in and one out ---- */
 
+TARE_INLINE void depthwise_tap(tare_tile tile, tare_sums sums, const float *const *left, int64_t at,
+                               const float *right) {
+    tare_vec weights[TARE_TILE_VECTORS];
+    TARE_EACH_VECTOR (v, tile)
+        weights[v] = tare_vec_load(right + v * TARE_LANES, TARE_LANES);
+    TARE_EACH_ROW (r, tile)
+        TARE_EACH_VECTOR (v, tile)
+            sums[r][v] =
+                tare_vec_multiply_add(weights[v], tare_vec_load(left[r] + at + v * TARE_LANES, TARE_LANES), sums[r][v]);
+}
+
 TARE_INLINE void depthwise_tile(tare_tile tile, const tare_panel *panel) {
+    tile.last_lanes = TARE_LANES;
     const float *left[TARE_TILE_ROWS];
     TARE_EACH_ROW (r, tile)
         left[r] = panel->left.data + tile.row[r].left + tile.column;
@@ -12,12 +24,11 @@ TARE_INLINE void depthwise_tile(tare_tile tile, const tare_panel *panel) {
     for (int64_t line = 0; line < panel->lines; line++) {
         int64_t at = line * panel->left.line_stride;
         const float *right = panel->right.data + line * panel->right.line_stride;
-        for (int64_t tap = 0; tap < panel->taps; tap++, at += panel->left.tap_stride) {
-            TARE_EACH_VECTOR (v, tile) {
-                tare_vec weights = tare_vec_load(right + tap * panel->right.tap_stride + v * TARE_LANES, TARE_LANES);
-                TARE_EACH_ROW (r, tile)
-                    sums[r][v] = tare_vec_multiply_add(tare_tile_load(tile, left[r] + at, v), weights, sums[r][v]);
-            }
+        for (int64_t taps = panel->taps; taps > 0; taps--) {
+            TARE_OPAQUE(at);
+            depthwise_tap(tile, sums, left, at, right);
+            at += panel->left.tap_stride;
+            right += panel->right.tap_stride;
         }
     }
     tare_tile_finish(tile, sums, panel);
@@ -25,8 +36,19 @@ TARE_INLINE void depthwise_tile(tare_tile tile, const tare_panel *panel) {
 
 TARE_DEFINE_TILE_RUNS(depthwise_runs, depthwise_tile);
 
+/* The tiles take whole vectors only, which keeps masks out of their loop. */
 void tare_panel_depthwise(tare_panel *panel) {
-    tare_tile_cover(panel, depthwise_runs);
+    if (panel->columns % TARE_LANES == 0) {
+        tare_tile_cover(panel, depthwise_runs);
+        return;
+    }
+    tare_panel part = *panel;
+    part.columns -= part.columns % TARE_LANES;
+    if (part.columns > 0) tare_tile_cover(&part, depthwise_runs);
+    part.column += part.columns;
+    part.right.data += part.columns;
+    part.columns = panel->columns - part.columns;
+    tare_panel_grouped(&part);
 }
 
 /* ---- A few channels in each group ---- */

@@ -2,6 +2,14 @@
  * it is never packed. */
 #include "kernels/tile.h"
 
+typedef struct cursor {
+    const float *left[TARE_TILE_ROWS];
+    int64_t at; /* in each row of `left` */
+    const float *right;
+    int64_t remaining;
+    uintptr_t ahead, ahead_step;
+} cursor;
+
 TARE_INLINE void multiply_step(tare_tile tile, tare_sums sums, const float *const *left, int64_t at,
                                const float *right) {
     tare_vec weights[TARE_TILE_VECTORS];
@@ -14,32 +22,47 @@ TARE_INLINE void multiply_step(tare_tile tile, tare_sums sums, const float *cons
     }
 }
 
-TARE_INLINE void multiply_tap(tare_tile tile, tare_sums sums, tare_panel *panel, const float *const *left, int64_t at,
-                              const float *right) {
-    int64_t left_stride = panel->left.depth_stride, right_stride = panel->right.depth_stride;
-    uintptr_t ahead = panel->ahead, ahead_step = (uintptr_t)panel->ahead_step;
-    for (int64_t pairs = panel->depth >> 1; pairs > 0; pairs--) {
-        TARE_UNROLL
-        for (int i = 0; i < TARE_PREFETCHES; i++, ahead += ahead_step)
-            tare_prefetch_far(ahead);
-        TARE_UNROLL
-        for (int i = 0; i < 2; i++, at += left_stride, right += right_stride)
-            multiply_step(tile, sums, left, at, right);
+/* Sums `steps` elements of depth at a time while that many remain. */
+TARE_INLINE void multiply_steps(tare_tile tile, tare_sums sums, cursor *c, int steps, int64_t left_stride,
+                                int64_t right_stride) {
+    for (; c->remaining >= steps; c->remaining -= steps) {
+        TARE_EACH_BELOW(i, tare_prefetches(tile.vectors, steps), TARE_TILE_VECTORS) {
+            TARE_OPAQUE(c->ahead);
+            tare_prefetch_far(c->ahead);
+            c->ahead += c->ahead_step;
+        }
+        TARE_OPAQUE(c->at);
+        TARE_OPAQUE(c->right);
+        TARE_EACH_BELOW(i, steps, 4)
+        multiply_step(tile, sums, c->left, c->at + i * left_stride, c->right + i * right_stride);
+        c->at += steps * left_stride;
+        c->right += steps * right_stride;
     }
-    if (panel->depth & 1) multiply_step(tile, sums, left, at, right);
-    panel->ahead = ahead;
+}
+
+TARE_INLINE void multiply_tap(tare_tile tile, tare_sums sums, const tare_panel *panel, cursor *c) {
+    c->remaining = panel->depth;
+    /* With the usual strides as constants, almost nothing is left but loads and multiply-adds. */
+    int64_t width = (int64_t)tile.vectors * TARE_LANES;
+    if (panel->left.depth_stride == 1 && panel->right.depth_stride == width)
+        multiply_steps(tile, sums, c, tile.vectors > 2 ? 2 : 4, 1, width);
+    multiply_steps(tile, sums, c, 1, panel->left.depth_stride, panel->right.depth_stride);
 }
 
 TARE_INLINE void multiply_tile(tare_tile tile, tare_panel *panel) {
-    const float *left[TARE_TILE_ROWS];
+    cursor c = {.ahead = panel->ahead, .ahead_step = (uintptr_t)panel->ahead_step};
     TARE_EACH_ROW (r, tile)
-        left[r] = panel->left.data + tile.row[r].left;
+        c.left[r] = panel->left.data + tile.row[r].left;
     tare_sums sums;
     tare_tile_clear(tile, sums);
-    for (int64_t line = 0; line < panel->lines; line++)
-        for (int64_t tap = 0; tap < panel->taps; tap++)
-            multiply_tap(tile, sums, panel, left, line * panel->left.line_stride + tap * panel->left.tap_stride,
-                         panel->right.data + line * panel->right.line_stride + tap * panel->right.tap_stride);
+    for (int64_t line = 0; line < panel->lines; line++) {
+        for (int64_t tap = 0; tap < panel->taps; tap++) {
+            c.at = line * panel->left.line_stride + tap * panel->left.tap_stride;
+            c.right = panel->right.data + line * panel->right.line_stride + tap * panel->right.tap_stride;
+            multiply_tap(tile, sums, panel, &c);
+        }
+    }
+    panel->ahead = c.ahead;
     tare_tile_finish(tile, sums, panel);
 }
 

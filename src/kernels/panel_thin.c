@@ -3,37 +3,32 @@
 
 /* ---- One row ---- */
 
-/* One core reads memory faster at several places than at one, so the depth is cut into stretches read side by side. */
-#ifndef STREAMS
-#define STREAMS 4
-#endif
-#ifndef AHEAD
-#define AHEAD 1024
-#endif
+/* Sums that take turns, so that loads do not queue behind one chain of additions. */
+#define CHAINS 4
 
-TARE_INLINE void stream_step(tare_tile tile, tare_vec *sums, const tare_panel *panel, int64_t k) {
-    const float *right = panel->right.data + k * panel->right.depth_stride;
-    tare_vec element = tare_vec_splat(panel->left.data[tile.row->left + k * panel->left.depth_stride]);
+TARE_INLINE void stream_step(tare_tile tile, tare_vec *sums, const float *left, const float *right) {
+    tare_vec element = tare_vec_splat(*left);
     TARE_EACH_VECTOR (v, tile) {
-        if (AHEAD && v * sizeof(tare_vec) % TARE_CACHE_LINE == 0)
-            tare_prefetch_near((uintptr_t)(right + v * TARE_LANES) + AHEAD);
+        if (v * sizeof(tare_vec) % TARE_CACHE_LINE == 0)
+            tare_prefetch_far((uintptr_t)(right + v * TARE_LANES) + TARE_STREAM_LEAD);
         sums[v] = tare_vec_multiply_add(element, tare_vec_load(right + v * TARE_LANES, TARE_LANES), sums[v]);
     }
 }
 
 TARE_INLINE void stream_tile(tare_tile tile, const tare_panel *panel) {
-    tare_tile streams = {.rows = STREAMS, .vectors = tile.vectors};
+    const float *left = panel->left.data + tile.row->left, *right = panel->right.data;
+    int64_t left_stride = panel->left.depth_stride, right_stride = panel->right.depth_stride;
+    tare_tile chains = {.rows = CHAINS, .vectors = tile.vectors};
     tare_sums sums;
-    tare_tile_clear(streams, sums);
-    int64_t stretch = panel->depth / STREAMS;
-    for (int64_t k = 0; k < stretch; k++)
-        TARE_EACH_ROW (s, streams)
-            stream_step(tile, sums[s], panel, s * stretch + k);
-    for (int64_t k = STREAMS * stretch; k < panel->depth; k++)
-        stream_step(tile, sums[0], panel, k);
-    TARE_EACH_ROW (s, streams)
-        TARE_EACH_VECTOR (v, tile)
-            if (s > 0) sums[0][v] += sums[s][v];
+    tare_tile_clear(chains, sums);
+    int64_t k = 0;
+    for (; k + CHAINS <= panel->depth; k += CHAINS)
+        TARE_EACH_ROW (chain, chains)
+            stream_step(tile, sums[chain], left + (k + chain) * left_stride, right + (k + chain) * right_stride);
+    for (; k < panel->depth; k++)
+        stream_step(tile, sums[0], left + k * left_stride, right + k * right_stride);
+    TARE_EACH_VECTOR (v, tile)
+        sums[0][v] = (sums[0][v] + sums[1][v]) + (sums[2][v] + sums[3][v]);
     tare_tile_finish(tile, sums, panel);
 }
 

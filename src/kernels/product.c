@@ -79,10 +79,16 @@ static void find_unpacked_right(const worker *w, int64_t k, tare_panel *panel) {
 static void aim_prefetch(const worker *w, int64_t next_panel, int64_t next_k, tare_panel *panel) {
     const tare_product *product = w->plan->product;
     const tare_layout *layout = &product->layout;
-    int64_t prefetches = w->rows.tile_taps * (panel->depth / 2) * TARE_PREFETCHES;
+    int64_t prefetches = tare_prefetches(tare_divide_up(panel->columns, TARE_LANES), w->rows.tile_taps * panel->depth);
     panel->ahead = (uintptr_t)panel;
     panel->ahead_step = 0;
-    if (product->form != TARE_RIGHT_PACKED || next_panel == w->panels.end || prefetches == 0) return;
+    if (product->form != TARE_RIGHT_PACKED || prefetches == 0) return;
+    if (w->rows.tile_taps <= layout->taps) {
+        panel->ahead = (uintptr_t)panel->right.data + TARE_STREAM_LEAD;
+        panel->ahead_step = 2 * TARE_CACHE_LINE;
+        return;
+    }
+    if (next_panel == w->panels.end) return;
     panel_place next = place_of(w->plan, next_panel);
     int64_t elements = tare_least(layout->depth - next_k, layout->depth_block) * layout->taps * next.count;
     panel->ahead = (uintptr_t)(w->right + tare_layout_offset(layout, next.first, next.count, next_k));

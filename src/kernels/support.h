@@ -9,6 +9,9 @@
 
 #define TARE_CACHE_LINE 64
 
+/* Hides how a loop variable advances. Otherwise compilers derive several more from it, and run out of registers. */
+#define TARE_OPAQUE(variable) __asm__("" : "+r"(variable))
+
 TARE_INLINE int64_t tare_least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
@@ -72,10 +75,11 @@ TARE_INLINE void tare_prefetch_far(uintptr_t address) {
 }
 
 /* a * b + c. It is spelled out because a compiler may fuse one copy of a loop and not another, and a result would then
- * depend on which tile it fell in, and so on the number of threads. */
+ * depend on which tile it fell in, and so on the number of threads. `volatile` keeps the order as written, which
+ * is one that needs no more than AVX2's 16 registers. */
 TARE_INLINE tare_vec tare_vec_multiply_add(tare_vec a, tare_vec b, tare_vec c) {
 #if defined(TARE_AVX)
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
 #elif defined(TARE_TARGET_NEON)
     __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
 #else

@@ -13,8 +13,12 @@ typedef struct tare_tile {
     int64_t column;      /* in the output */
 } tare_tile;
 
-#define TARE_EACH_ROW(r, tile) TARE_UNROLL for (int64_t r = 0; (r) < (tile).rows; (r)++)
-#define TARE_EACH_VECTOR(v, tile) TARE_UNROLL for (int64_t v = 0; (v) < (tile).vectors; (v)++)
+/* Clang keeps the sums in registers only if it can unroll these before it inlines them, hence the fixed count. */
+#define TARE_EACH_BELOW(i, count, most)                                                                                \
+    TARE_UNROLL for (int64_t i = 0; (i) < (most); (i)++) if ((i) >= (count)) {}                                        \
+    else
+#define TARE_EACH_ROW(r, tile) TARE_EACH_BELOW(r, (tile).rows, TARE_TILE_ROWS)
+#define TARE_EACH_VECTOR(v, tile) TARE_EACH_BELOW(v, (tile).vectors, TARE_TILE_VECTORS)
 
 TARE_INLINE tare_vec tare_tile_load(tare_tile tile, const float *row, int64_t vector) {
     if (vector < tile.vectors - 1) return tare_vec_load(row + vector * TARE_LANES, TARE_LANES);
@@ -48,14 +52,16 @@ TARE_INLINE void tare_tile_scale_and_shift(tare_tile tile, tare_sums sums, const
 }
 
 TARE_INLINE void tare_tile_clamp(tare_tile tile, tare_sums sums, float low, float high) {
-    if (low > -__builtin_inff())
+    if (low > -__builtin_inff()) {
         TARE_EACH_ROW (r, tile)
             TARE_EACH_VECTOR (v, tile)
                 sums[r][v] = tare_vec_at_least(sums[r][v], tare_vec_splat(low));
-    if (high < __builtin_inff())
+    }
+    if (high < __builtin_inff()) {
         TARE_EACH_ROW (r, tile)
             TARE_EACH_VECTOR (v, tile)
                 sums[r][v] = tare_vec_at_most(sums[r][v], tare_vec_splat(high));
+    }
 }
 
 /* Applies what the panel asks for and writes the tile to the output. */

@@ -15,7 +15,7 @@
 
 /* Goes before a loop with a small constant count, so that the arrays it indexes can live in registers. */
 #ifdef __clang__
-#define TARE_UNROLL _Pragma("unroll")
+#define TARE_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define TARE_UNROLL _Pragma("GCC unroll 16")
 #endif

@@ -125,7 +125,8 @@ static void usual_shapes_under_every_mask(void **state) {
     (void)state;
     static const tare_attention_shape shapes[] = {
         {2, 3, 16, 16, 32, 32}, {1, 2, 70, 70, 64, 64},   {2, 2, 1, 1, 64, 64}, {1, 3, 1, 333, 64, 64},
-        {1, 1, 27, 2100, 8, 5}, {1, 1, 150, 130, 13, 80}, {1, 1, 5, 9, 600, 3}, {2, 2, 2, 100, 40, 24}};
+        {1, 1, 27, 2100, 8, 5}, {1, 1, 150, 130, 13, 80}, {1, 1, 5, 9, 600, 3}, {2, 1, 1, 700, 20, 7},
+        {1, 2, 4, 200, 16, 96}, {2, 2, 2, 100, 40, 24}};
     for (size_t i = 0; i < COUNT(shapes); i++)
         for (masking kind = 0; kind < MASKINGS; kind++)
             check(shapes[i], kind);
