@@ -115,7 +115,7 @@ static const char *buffer_rows(const program_printer *p, const tare_int_list *bu
 static void add_buffer(program_printer *p, int index) {
     static const char *const kinds[] = {"INPUT", "OUTPUT", "SLOT", "CONSTANT", "WORKSPACE"};
     tare_arena *arena = p->e->arena;
-    const tare_buffer *buffer = &p->program->buffers.items[index];
+    const tare_program_buffer *buffer = &p->program->buffers.items[index];
     int bytes = buffer->value->op == TARE_OP_PACK ? tare_constant_row(p->dims, tare_c_bytes(arena, buffer->value))
                                                   : tare_dim_row(p->dims, buffer->bytes);
     const char *where = buffer->kind == TARE_BUFFER_CONSTANT ? constant_offset(p->e, buffer->value)

@@ -38,7 +38,7 @@ static void write_key(const tare_node *node, tare_text *key) {
 tare_value tare_add_node(tare_builder *b, tare_node node) {
     for (int i = 0; i < node.shape.rank; i++)
         node.shape.dims[i] = tare_dim_refresh(b->dims, node.shape.dims[i]);
-    tare_value known = tare_fold(b, &node);
+    tare_value known = tare_fold_node(b, &node);
     if (known) return known;
 
     b->key.arena = b->arena;

@@ -207,7 +207,7 @@ static tare_value fold_constants(tare_builder *b, const tare_node *node) {
                       tare_evaluate_node(b->arena, node, operands, &(tare_bindings){0}).data);
 }
 
-tare_value tare_fold(tare_builder *b, const tare_node *node) {
+tare_value tare_fold_node(tare_builder *b, const tare_node *node) {
     if (node->op < TARE_OP_IOTA || node->op == TARE_OP_COPY || node->op >= TARE_OP_MATMUL) return NULL;
     int64_t count = tare_shape_static_count(&node->shape);
     if (count < 0 || count > TARE_FOLD_LIMIT) return NULL;

@@ -16,7 +16,7 @@ static inline tare_node tare_node_on(tare_op op, const tare_value *x) {
 }
 
 /* The node's value as a const or dim node, if its operands are known well enough; or else null. */
-tare_value tare_fold(tare_builder *b, const tare_node *node);
+tare_value tare_fold_node(tare_builder *b, const tare_node *node);
 
 /* As tare_dim_tensor, for i64, i32 or bool. */
 tare_value tare_typed_dim_tensor(tare_builder *b, tare_dtype dtype, const tare_shape *shape, const tare_dim *elements);

@@ -36,7 +36,7 @@ static void measure(planner *p, int sample) {
     double *change = TARE_NEW(p->arena, double, p->program->steps.count + 1), live = 0;
     for (int i = 0; i < p->items.count; i++) {
         item *it = p->items.items[i];
-        const tare_buffer *buffer = &p->program->buffers.items[it->buffer];
+        const tare_program_buffer *buffer = &p->program->buffers.items[it->buffer];
         if (!tare_dim_evaluate(buffer->bytes, symbols, &bytes)) bytes = INT64_MAX;
         it->sizes[sample] = bytes > 1 ? (double)bytes : 1;
         change[buffer->first_step] += it->sizes[sample];
@@ -50,7 +50,7 @@ static void measure(planner *p, int sample) {
 
 /* Buffers are made in the order of their first steps, so a buffer's later rivals come right after it. */
 static void find_items(planner *p) {
-    const tare_buffer *buffers = p->program->buffers.items;
+    const tare_program_buffer *buffers = p->program->buffers.items;
     for (int i = 0; i < p->program->buffers.count; i++) {
         if (buffers[i].kind != TARE_BUFFER_WORKSPACE) continue;
         TARE_PUSH(p->arena, &p->items, tare_arena_copy(p->arena, &(item){.buffer = i}, sizeof(item)));

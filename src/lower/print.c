@@ -67,7 +67,7 @@ static void print_call(const tare_tuned_call *call, tare_text *out) {
 
 static void print_buffer(const tare_program *program, int index, tare_text *out) {
     static const char *const kinds[] = {"input", "output", "slot", "constant", "workspace"};
-    const tare_buffer *buffer = &program->buffers.items[index];
+    const tare_program_buffer *buffer = &program->buffers.items[index];
     tare_text_print(out, "b%d: %s %s", index,
                     tare_type_text(program->graph->dims, buffer->value->dtype, &buffer->value->shape),
                     kinds[buffer->kind]);

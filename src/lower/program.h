@@ -12,14 +12,14 @@ typedef enum tare_buffer_kind {
     TARE_BUFFER_WORKSPACE
 } tare_buffer_kind;
 
-typedef struct tare_buffer {
+typedef struct tare_program_buffer {
     tare_buffer_kind kind;
     int index;        /* of the input, output or slot */
     tare_value value; /* what it holds */
     tare_dim bytes;   /* before any packing, since only a kernel knows its packed size */
     int first_step, last_step;
     tare_int_list below; /* a workspace buffer starts at the highest end of these */
-} tare_buffer;
+} tare_program_buffer;
 
 /* What a product's kernel does while the result is in registers, in this order. */
 typedef enum tare_term_role {
@@ -48,7 +48,7 @@ typedef struct tare_step {
 
 typedef struct tare_program {
     const tare_graph *graph;
-    TARE_LIST(tare_buffer) buffers;
+    TARE_LIST(tare_program_buffer) buffers;
     TARE_LIST(tare_step) steps;
     tare_int_list placement; /* the workspace buffers, each after all that are below it */
 } tare_program;

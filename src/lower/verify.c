@@ -9,7 +9,7 @@ typedef struct verifier {
 
 static void verify_use(verifier *v, int index, bool writes) {
     if (index == TARE_NONE) return;
-    const tare_buffer *buffer = &v->program->buffers.items[index];
+    const tare_program_buffer *buffer = &v->program->buffers.items[index];
     bool computed = buffer->kind == TARE_BUFFER_WORKSPACE || buffer->kind == TARE_BUFFER_OUTPUT;
     TARE_ASSERT(buffer->first_step <= v->step && v->step <= buffer->last_step);
     TARE_ASSERT(writes ? computed : !computed || v->written[index] || tare_dim_is(buffer->bytes, 0));
@@ -41,7 +41,7 @@ static void verify_call(verifier *v, const tare_tuned_call *call) {
     verify_use(v, call->output, true);
 }
 
-static bool lies_above(const tare_buffer *buffer, int other) {
+static bool lies_above(const tare_program_buffer *buffer, int other) {
     for (int i = 0; i < buffer->below.count; i++) {
         if (buffer->below.items[i] == other) return true;
     }
@@ -49,10 +49,10 @@ static bool lies_above(const tare_buffer *buffer, int other) {
 }
 
 static void verify_plan(const tare_program *program) {
-    const tare_buffer *buffers = program->buffers.items;
+    const tare_program_buffer *buffers = program->buffers.items;
     bool *placed = TARE_NEW(program->graph->dims->arena, bool, program->buffers.count);
     for (int i = 0; i < program->placement.count; i++) {
-        const tare_buffer *buffer = &buffers[program->placement.items[i]];
+        const tare_program_buffer *buffer = &buffers[program->placement.items[i]];
         for (int j = 0; j < buffer->below.count; j++)
             TARE_ASSERT(placed[buffer->below.items[j]]);
         placed[program->placement.items[i]] = true;

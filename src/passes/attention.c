@@ -1,14 +1,17 @@
 /* The one pattern that is matched, on the source graph and from the outside in. Parts in brackets may be absent:
  *
- *     matmul([nan_to_zero](softmax([mask](matmul(query [* s], key [* s]) [* s]) [+ bias])), value) */
+ *     matmul([replace_nan](softmax([mask](matmul(query [* s], key [* s]) [* s]) [+ bias])), value) */
 #include "ir/rewrite.h"
+#include "ops/arithmetic.h"
 #include "passes/passes.h"
 
 #define MAX_FACTORS 6
+#define SWAP_HEADS_AND_ROWS ((int[]){0, 2, 1, 3})
 
 typedef struct match {
     tare_value query, transposed_key, mask, fill, bias;
-    bool mask_hides, zero_nan_rows;
+    tare_value for_nan; /* the scalar that stands in for a weight of NaN */
+    bool mask_hides;
     struct {
         tare_value value;
         bool divides;
@@ -74,20 +77,19 @@ static bool is_against_row(tare_value x, tare_opcode opcode, tare_opcode reducti
            row->attributes.axes == TARE_AXIS(x->shape.rank - 1);
 }
 
-static tare_value peel_nan_to_zero(match *m, tare_value x) {
-    tare_scalar zero;
+static tare_value peel_nan_test(match *m, tare_value x) {
     if (!is_map(x, TARE_SELECT) || !is_map(x->operands[0], TARE_NOT)) return x;
     tare_value test = x->operands[0]->operands[0], kept = x->operands[2];
-    m->zero_nan_rows = is_map(test, TARE_EQ) && test->operands[0] == kept && test->operands[1] == kept &&
-                       tare_uniform(x->operands[1], &zero) && zero.real == 0;
-    return m->zero_nan_rows ? kept : x;
+    if (!is_map(test, TARE_EQ) || test->operands[0] != kept || test->operands[1] != kept) return x;
+    m->for_nan = scalar_behind(x->operands[1]);
+    return m->for_nan ? kept : x;
 }
 
 static bool match_weights(const tare_rewriter *r, match *m, tare_value weights) {
-    tare_value softmax = peel_nan_to_zero(m, weights);
+    tare_value softmax = peel_nan_test(m, weights);
 
     /* If something else reads the weights, they must be stored anyway. */
-    if (r->uses[weights->id] != 1 || (m->zero_nan_rows && r->uses[softmax->id] != 3)) return false;
+    if (r->uses[weights->id] != 1 || (m->for_nan && r->uses[softmax->id] != 3)) return false;
     if (!is_against_row(softmax, TARE_DIV, TARE_ADD) || !is_map(softmax->operands[0], TARE_EXP)) return false;
     tare_value shifted = softmax->operands[0]->operands[0];
     return is_against_row(shifted, TARE_SUB, TARE_MAX) && match_scores(m, shifted->operands[0]);
@@ -108,9 +110,14 @@ static tare_value with_heads(tare_builder *b, tare_value x) {
 }
 
 static tare_value filled(tare_builder *b, tare_dtype dtype, double value, const tare_shape *shape) {
-    tare_dim one = tare_dim_of(b->dims, 1);
-    return tare_broadcast(b, tare_reshape(b, tare_real(b, dtype, value), &(tare_shape){4, {one, one, one, one}}),
-                          shape);
+    return tare_expand(b, tare_real(b, dtype, value), shape);
+}
+
+/* Some exporters store even this zero as a weight. A softmax is NaN along a whole row or nowhere in it, so such a row's
+ * result is the stand-in times the sum of the values. */
+static tare_value replace_nan_rows(tare_builder *b, tare_value result, tare_value value, tare_value stand_in) {
+    tare_value sums = tare_reduce(b, TARE_ADD, tare_permute(b, value, SWAP_HEADS_AND_ROWS), TARE_AXIS(1));
+    return tare_where(b, tare_is_nan(b, result), tare_mul(b, sums, stand_in), result);
 }
 
 static tare_value inverted(tare_builder *b, tare_value mask) {
@@ -139,7 +146,13 @@ static tare_value build(const tare_rewriter *r, const match *m, tare_value value
         [TARE_ATTENTION_FILL] = m->mask ? new_scalar(r, m->fill) : tare_real(b, TARE_F32, 0),
         [TARE_ATTENTION_BIAS] = m->bias ? with_heads(b, r->mapped[m->bias->id]) : filled(b, TARE_F32, 0, &scores),
     };
-    return tare_permute(b, tare_attention(b, operands, m->zero_nan_rows), (int[]){0, 2, 1, 3});
+    tare_scalar for_nan;
+    bool zero_nan_rows = m->for_nan && tare_uniform(m->for_nan, &for_nan) && for_nan.real == 0;
+    tare_value result = tare_attention(b, operands, zero_nan_rows);
+    if (m->for_nan && !zero_nan_rows) {
+        result = replace_nan_rows(b, result, operands[TARE_ATTENTION_VALUE], new_scalar(r, m->for_nan));
+    }
+    return tare_permute(b, result, SWAP_HEADS_AND_ROWS);
 }
 
 static tare_value replace_attention(tare_rewriter *r, tare_value node, const tare_value *operands) {
