@@ -17,8 +17,7 @@ target_link_libraries(tare_system INTERFACE
 # The arguments after `layer` are the layers right below it.
 function(tare_add_layer layer)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.c)
-    add_library(tare_${layer} STATIC ${sources} ${PROJECT_SOURCE_DIR}/include/tare/types.h)
-    set_target_properties(tare_${layer} PROPERTIES LINKER_LANGUAGE C)
+    add_library(tare_${layer} STATIC ${sources})
     target_link_libraries(tare_${layer} PUBLIC tare_system)
 
     set(stack tare_${layer})

@@ -1,4 +1,4 @@
-# What users get: libtare, libtare-compiler and the tare command.
+# What users get: libtare, libtare-compiler, the tare command and the C examples.
 
 # A shared library of the layers WHOLE, and of what they need from the layers USED. It exports the TARE_API functions
 # of HEADERS as version TARE_0. Whatever else is visible, which is base, gets a version that no other release accepts.
@@ -7,9 +7,6 @@ function(tare_add_shared_library target name)
     set(exports "")
     foreach(header IN LISTS arg_HEADERS)
         set(path ${PROJECT_SOURCE_DIR}/include/tare/${header})
-        if(NOT EXISTS ${path})
-            continue()
-        endif()
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
         file(READ ${path} text)
         string(REGEX MATCHALL "\nTARE_API [^(]*" declarations "${text}")
@@ -46,13 +43,18 @@ target_link_libraries(libtare-compiler PUBLIC libtare)
 # The command's parts are a library of their own, so that tests can call them.
 file(GLOB cli_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.c)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
-add_library(tare_cli STATIC ${cli_sources} ${PROJECT_SOURCE_DIR}/include/tare/types.h)
-set_target_properties(tare_cli PROPERTIES LINKER_LANGUAGE C)
+add_library(tare_cli STATIC ${cli_sources})
 target_link_libraries(tare_cli PUBLIC tare_system)
 target_compile_definitions(tare_cli PUBLIC TARE_PROJECT_VERSION="${PROJECT_VERSION}")
 
-file(GLOB cli_main CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
-if(cli_main)
-    add_executable(tare ${cli_main})
-    target_link_libraries(tare PRIVATE tare_cli ${TARE_STACK_driver})
-endif()
+add_executable(tare src/cli/main.c)
+target_link_libraries(tare PRIVATE tare_cli ${TARE_STACK_driver})
+
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
+foreach(example IN LISTS examples)
+    get_filename_component(name ${example} NAME_WE)
+    add_executable(example_${name} ${example})
+    set_target_properties(example_${name} PROPERTIES
+        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+    target_link_libraries(example_${name} PRIVATE libtare tare_options Threads::Threads m)
+endforeach()

@@ -1,0 +1,37 @@
+# The Python package. In a build folder it is importable from python/, with its modules linked to the checkout's.
+
+if(SKBUILD)
+    find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+else()
+    find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+    if(NOT Python_FOUND)
+        message(STATUS "The Python package needs Python 3.10 or later with its headers (python3-dev)")
+        return()
+    endif()
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/tare)
+file(GLOB extension_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/extension/*.c)
+add_library(tare_python MODULE ${extension_sources})
+target_link_libraries(tare_python PRIVATE libtare-compiler tare_options Python::Module Threads::Threads)
+target_compile_definitions(tare_python PRIVATE TARE_PROJECT_VERSION="${PROJECT_VERSION}")
+target_include_directories(tare_python PRIVATE ${PROJECT_SOURCE_DIR}/python)
+set_target_properties(tare_python PROPERTIES
+    PREFIX "" OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+
+# The buffer protocol joined the limited API in 3.11.
+if(Python_VERSION VERSION_GREATER_EQUAL 3.11)
+    target_compile_definitions(tare_python PRIVATE Py_LIMITED_API=0x030B0000)
+    set_target_properties(tare_python PROPERTIES SUFFIX .abi3.so)
+endif()
+
+if(SKBUILD)
+    install(TARGETS tare_python libtare libtare-compiler LIBRARY DESTINATION tare)
+    install(TARGETS tare RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+    file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/tare ${PROJECT_SOURCE_DIR}/python/tare/*.py)
+    file(MAKE_DIRECTORY ${package})
+    foreach(module IN LISTS modules)
+        file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/tare/${module} ${package}/${module} SYMBOLIC)
+    endforeach()
+endif()

@@ -1,0 +1,91 @@
+/* The native half of the Python package. python/tare holds the public classes, and checks their arguments.
+ *
+ * The GIL guards every field here, so the binding has no lock of its own for a fork to leave held. */
+#ifndef TARE_EXTENSION_BINDING_H
+#define TARE_EXTENSION_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <string.h>
+
+#include "tare/tare.h"
+
+/* Set when the module is imported, and never released. */
+typedef struct binding_imports {
+    PyObject *error_from_status; /* of tare._error */
+    PyObject *as_buffer;         /* of tare._arrays */
+    PyObject *numpy_dtype;       /* of tare._arrays */
+    PyObject *numpy_empty;
+    PyTypeObject *ledger_type, *model_type, *update_type;
+} binding_imports;
+
+extern binding_imports imports;
+extern PyType_Spec ledger_spec, model_spec, update_spec;
+
+/* ---- module.c. The two that raise return null. ---- */
+
+PyObject *raise_status(tare_status status); /* with the message of tare_last_error */
+PyObject *raise_invalid(const char *format, ...);
+
+/* Text from a model need not be UTF-8. */
+PyObject *decode_text(const char *text);
+
+/* The last step of destroying an object of one of the three types. */
+void free_object(PyObject *object);
+
+/* ---- ledger.c ---- */
+
+/* An "O&" converter from a Ledger or None to a borrowed tare_ledger pointer. */
+int convert_ledger(PyObject *object, void *out);
+
+/* (weights, workspace, total, peak, allocations) */
+PyObject *memory_tuple(const tare_memory *memory);
+
+PyObject *ledger_create(PyObject *module, PyObject *arguments);
+PyObject *ledger_live_bytes(PyObject *module, PyObject *unused);
+
+/* ---- tensors.c ---- */
+
+/* The arrays of a mapping, held so that they can be read without the GIL. */
+typedef struct held_tensors {
+    size_t count;
+    tare_tensor *tensors;
+    Py_buffer *views;
+    PyObject *items; /* keeps the names alive */
+} held_tensors;
+
+/* `role` is "input" or "weight", for messages. A failure holds nothing. */
+bool hold_tensors(PyObject *mapping, const char *role, held_tensors *out);
+void release_tensors(held_tensors *held);
+
+/* ---- model.c ---- */
+
+typedef struct model_object {
+    PyObject base;
+    tare_model *model;                    /* null once closed */
+    PyObject *inputs, *outputs, *weights; /* tuples of (name, shape, NumPy dtype) */
+
+    /* A stack, so that one caller always gets the same context. There is room for every context that exists. */
+    tare_context **idle;
+    size_t idle_count, context_count;
+} model_object;
+
+/* Raises if the model is closed. To use it without the GIL, retain it or hold one of its contexts. */
+tare_model *open_model(const model_object *self);
+
+PyObject *model_load(PyObject *module, PyObject *arguments);
+
+/* ---- run.c ---- */
+
+/* `arguments` are the inputs, and a dict to fill. Returns the generation. `update` is null for the live weights. */
+PyObject *run_request(model_object *self, tare_update *update, PyObject *arguments);
+
+void destroy_idle_contexts(model_object *self);
+
+/* ---- update.c and compile.c ---- */
+
+PyObject *model_stage(PyObject *self, PyObject *arguments);
+PyObject *model_extract_weights(PyObject *self, PyObject *arguments);
+PyObject *compile_onnx(PyObject *module, PyObject *arguments);
+
+#endif

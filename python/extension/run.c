@@ -1,0 +1,110 @@
+/* One request: a context from the model's pool, new NumPy arrays for the outputs, and the run without the GIL. */
+#include "extension/binding.h"
+
+static tare_context *take_context(model_object *self) {
+    tare_model *model = open_model(self);
+    if (!model) return NULL;
+    if (self->idle_count > 0) return self->idle[--self->idle_count];
+
+    tare_context **idle = PyMem_Realloc(self->idle, (self->context_count + 1) * sizeof *idle);
+    if (!idle) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    self->idle = idle;
+
+    tare_context *context;
+    tare_status status = tare_context_create(model, &context);
+    if (status != TARE_OK) {
+        raise_status(status);
+        return NULL;
+    }
+    self->context_count++;
+    return context;
+}
+
+static void return_context(model_object *self, tare_context *context) {
+    self->idle[self->idle_count++] = context;
+    if (!self->model) destroy_idle_contexts(self);
+}
+
+void destroy_idle_contexts(model_object *self) {
+    for (; self->idle_count > 0; self->context_count--) {
+        tare_context_destroy(self->idle[--self->idle_count]);
+    }
+}
+
+static PyObject *new_array(const int64_t *shape, Py_ssize_t rank, PyObject *dtype) {
+    PyObject *sizes = PyTuple_New(rank);
+    for (Py_ssize_t axis = 0; sizes && axis < rank; axis++) {
+        PyObject *size = PyLong_FromLongLong(shape[axis]);
+        if (!size || PyTuple_SetItem(sizes, axis, size) != 0) Py_CLEAR(sizes);
+    }
+    PyObject *array = sizes ? PyObject_CallFunctionObjArgs(imports.numpy_empty, sizes, dtype, NULL) : NULL;
+    Py_XDECREF(sizes);
+    return array;
+}
+
+/* `view` keeps the array alive, whatever becomes of the dict. */
+static bool add_output(const model_object *self, const tare_context *context, Py_ssize_t index, PyObject *outputs,
+                       Py_buffer *view) {
+    PyObject *name, *axes, *dtype;
+    if (!PyArg_UnpackTuple(PyTuple_GetItem(self->outputs, index), "output", 3, 3, &name, &axes, &dtype)) return false;
+    PyObject *array = new_array(tare_context_output_shape(context, (size_t)index), PyTuple_Size(axes), dtype);
+    bool added =
+        array && PyDict_SetItem(outputs, name, array) == 0 && PyObject_GetBuffer(array, view, PyBUF_WRITABLE) == 0;
+    Py_XDECREF(array);
+    return added;
+}
+
+static PyObject *run_into(tare_context *context, tare_update *update, const held_tensors *inputs,
+                          const tare_buffer *outputs, size_t output_count) {
+    uint64_t generation;
+    PyThreadState *thread = PyEval_SaveThread();
+    tare_status status =
+        update ? tare_update_run(update, context, inputs->tensors, inputs->count, outputs, output_count, &generation)
+               : tare_context_run(context, inputs->tensors, inputs->count, outputs, output_count, &generation);
+    PyEval_RestoreThread(thread);
+    return status == TARE_OK ? PyLong_FromUnsignedLongLong(generation) : raise_status(status);
+}
+
+static PyObject *run_on_context(const model_object *self, tare_context *context, tare_update *update,
+                                const held_tensors *inputs, PyObject *outputs) {
+    /* This keeps the GIL: it is brief, and getting the GIL back from a busy thread takes milliseconds. */
+    tare_status status = tare_context_prepare(context, inputs->tensors, inputs->count);
+    if (status != TARE_OK) return raise_status(status);
+
+    Py_ssize_t count = PyTuple_Size(self->outputs), added = 0;
+    Py_buffer *views = PyMem_New(Py_buffer, count);
+    tare_buffer *buffers = PyMem_New(tare_buffer, count);
+    PyObject *generation = NULL;
+    if (views && buffers) {
+        for (; added < count && add_output(self, context, added, outputs, &views[added]); added++) {
+            buffers[added] = (tare_buffer){views[added].buf, (size_t)views[added].len};
+        }
+        if (added == count) generation = run_into(context, update, inputs, buffers, (size_t)count);
+    } else {
+        PyErr_NoMemory();
+    }
+    while (added > 0) {
+        PyBuffer_Release(&views[--added]);
+    }
+    PyMem_Free(buffers);
+    PyMem_Free(views);
+    return generation;
+}
+
+PyObject *run_request(model_object *self, tare_update *update, PyObject *arguments) {
+    PyObject *inputs, *outputs;
+    if (!PyArg_UnpackTuple(arguments, "run", 2, 2, &inputs, &outputs)) return NULL;
+    held_tensors held;
+    if (!hold_tensors(inputs, "input", &held)) return NULL;
+    PyObject *generation = NULL;
+    tare_context *context = take_context(self);
+    if (context) {
+        generation = run_on_context(self, context, update, &held, outputs);
+        return_context(self, context);
+    }
+    release_tensors(&held);
+    return generation;
+}

@@ -1,0 +1,21 @@
+"""Tare compiles neural networks to native code, and serves them while their weights are replaced."""
+
+from tare._compile import compile
+from tare._error import Error
+from tare._ledger import Ledger, Memory, live_bytes
+from tare._model import Model, Outputs, Staged, TensorInfo, load
+from tare._native import version as __version__
+
+__all__ = [
+    "Error",
+    "Ledger",
+    "Memory",
+    "Model",
+    "Outputs",
+    "Staged",
+    "TensorInfo",
+    "__version__",
+    "compile",
+    "live_bytes",
+    "load",
+]

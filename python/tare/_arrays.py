@@ -1,0 +1,63 @@
+"""Element types, and the values that the extension cannot read through the buffer protocol as they are."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tare._error import Error
+
+# As in tare_dtype.
+_CODES = {
+    "float32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "uint16": 4,
+    "int16": 5,
+    "int32": 6,
+    "int64": 7,
+    "bool": 9,
+    "float16": 10,
+    "float64": 11,
+    "uint32": 12,
+    "uint64": 13,
+    "bfloat16": 16,
+}
+_NAMES = {code: name for name, code in _CODES.items()}
+
+# NumPy has no bfloat16 of its own. Without ml_dtypes, this holds the bits.
+_BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
+
+
+def numpy_dtype(code: int) -> np.dtype[Any]:
+    if _NAMES[code] != "bfloat16":
+        return np.dtype(_NAMES[code])
+    try:
+        import ml_dtypes
+    except ImportError:
+        return _BFLOAT16_BITS
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+    if torch is None or not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    if value.dtype == torch.bfloat16:
+        return _as_array(value.detach().view(torch.uint16)).view(_BFLOAT16_BITS)
+    return np.asarray(value.numpy(force=True))
+
+
+def as_buffer(role: str, name: str, value: object) -> tuple[NDArray[Any], int]:
+    """An array of the value's bits, which shares its memory where it can, and its tare_dtype."""
+    try:
+        array = _as_array(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Error(f'{role} "{name}": cannot read this {type(value).__name__} as an array: {error}') from None
+    if array.dtype == _BFLOAT16_BITS or array.dtype.name == "bfloat16":
+        return array.view(np.uint16), _CODES["bfloat16"]
+    if array.dtype.name not in _CODES:
+        raise Error(f'{role} "{name}": expected an array of real numbers, got {type(value).__name__} of {array.dtype}')
+    return array.astype(array.dtype.newbyteorder("="), copy=False), _CODES[array.dtype.name]
