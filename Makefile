@@ -1,0 +1,90 @@
+# demo, lint, test and bench install what they need first: Debian packages, and Python packages in $(VENV).
+
+BUILD ?= build
+PREFIX ?= /usr/local
+WARNINGS_AS_ERRORS ?= OFF
+JOBS ?= $(shell nproc)
+TARE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tare
+VENV ?= $(TARE_CACHE)/venv
+
+export TARE_CACHE
+export TARE_BUILD = $(abspath $(BUILD))
+export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
+
+PYTHON = PYTHONPATH="$(TARE_BUILD)/python" "$(VENV)/bin/python"
+C_FILES = $(shell find include src python examples tests -name '*.[ch]')
+
+# $(call configure,FOLDER). A new folder gets Ninja if there is one.
+configure = cmake -S . -B $(1) --log-level=WARNING -DTARE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) \
+	$(if $(wildcard $(1)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+
+# The sanitizers of gcc 12 and 13 do not start under the address randomisation of newer kernels.
+ctest = $(shell setarch -R true 2>/dev/null && echo setarch -R) ctest --output-on-failure --no-tests=error -j $(JOBS)
+
+.NOTPARALLEL:
+.PHONY: all install demo bench lint format test test-c test-address test-thread test-neon test-python test-long clean
+
+all:
+	$(call configure,$(BUILD))
+	cmake --build $(BUILD)
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+# The build, with the binding made for the Python of $(VENV).
+setup-%:
+	@scripts/setup.sh $* "$(VENV)"
+	$(call configure,$(BUILD)) -DPython_EXECUTABLE="$(VENV)/bin/python"
+
+demo: setup-demo all
+	$(PYTHON) examples/demo.py --tare $(BUILD)/tare $(if $(MODEL),"$(MODEL)")
+
+bench: setup-test all
+	$(PYTHON) bench/main.py --tare $(BUILD)/tare $(ARGS)
+
+lint: setup-lint
+	"$(VENV)/bin/clang-format" --dry-run --Werror $(C_FILES)
+	"$(VENV)/bin/ruff" format --check --quiet
+	"$(VENV)/bin/ruff" check
+	"$(VENV)/bin/mypy"
+	$(PYTHON) scripts/check_layers.py
+	@echo clang-tidy
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) \
+		"$(VENV)/bin/clang-tidy" -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+
+format: setup-lint
+	"$(VENV)/bin/clang-format" -i $(C_FILES)
+	"$(VENV)/bin/ruff" format
+
+test: test-c test-address test-thread test-neon test-python
+
+test-c: setup-test
+	cmake --build $(BUILD) --target tests
+	cd $(BUILD) && $(ctest)
+
+test-address: setup-test
+	$(call configure,$(BUILD)/address) -DTARE_SANITIZE=address
+	cmake --build $(BUILD)/address --target tests
+	cd $(BUILD)/address && $(ctest)
+
+test-thread: setup-test
+	$(call configure,$(BUILD)/thread) -DTARE_SANITIZE=thread
+	cmake --build $(BUILD)/thread --target tests_base tests_runtime tests_lifetime
+	cd $(BUILD)/thread && $(ctest) -L '^(base|runtime|lifetime)$$'
+
+# On Arm, test-c runs the neon kernels itself.
+test-neon: setup-test
+ifeq ($(shell uname -m),x86_64)
+	$(call configure,$(BUILD)/neon) -DCMAKE_TOOLCHAIN_FILE="$(CURDIR)/cmake/aarch64.cmake"
+	cmake --build $(BUILD)/neon --target tests_kernels_neon
+	cd $(BUILD)/neon && $(ctest) -L '^kernels_neon$$'
+endif
+
+test-python: setup-test all
+	$(PYTHON) -m pytest $(ARGS)
+
+test-long: setup-test all
+	$(PYTHON) -m pytest -m long $(ARGS)
+
+clean:
+	rm -rf $(BUILD)
