@@ -37,8 +37,9 @@ tare_onnx_sizes tare_onnx_known_sizes(tare_onnx_call *call, int input, const cha
     tare_value x = call->inputs[input];
     if (x) {
         const tare_dim *items = tare_known_dims(call->b, x);
-        if (!items && tare_shape_static_count(&x->shape) != 0) tare_onnx_refuse_unknown(call, input);
-        return (tare_onnx_sizes){items, (int)tare_shape_static_count(&x->shape)};
+        int64_t count = tare_shape_static_count(&x->shape);
+        if (!items && count != 0) tare_onnx_refuse_unknown(call, input);
+        return (tare_onnx_sizes){items, (int)count};
     }
     tare_onnx_integers list = attribute ? tare_onnx_integer_list(call, attribute) : (tare_onnx_integers){0};
     tare_dim *items = TARE_NEW(call->b->arena, tare_dim, list.count);

@@ -78,27 +78,29 @@ static tare_value half_power(tare_builder *b, tare_value x) {
     return tare_where(b, tare_binary_with(b, TARE_EQ, x, -INFINITY), tare_real(b, x->dtype, INFINITY), root);
 }
 
-/* Null if there is no cheaper way than pow. */
+static tare_value general_power(tare_builder *b, tare_value x, tare_value exponent) {
+    tare_dtype dtype = tare_dtype_is_float(x->dtype) ? x->dtype : TARE_F64;
+    tare_value base = tare_cast(b, x, dtype);
+    return tare_cast(b, tare_binary(b, TARE_POW, base, tare_cast(b, exponent, dtype)), x->dtype);
+}
+
 static tare_value constant_power(tare_builder *b, tare_value x, double exponent) {
     if (exponent == 0) return tare_full_like(b, x, 1);
     if (exponent >= 1 && exponent <= MAX_MULTIPLIED_POWER && exponent == floor(exponent))
         return multiply_out(b, x, (int)exponent);
-    if (!tare_dtype_is_float(x->dtype)) return NULL;
-    if (exponent == 0.5) return half_power(b, x);
-    if (exponent == -0.5) return tare_reciprocal(b, half_power(b, x));
-    return exponent == -1 ? tare_reciprocal(b, x) : NULL;
+    if (tare_dtype_is_float(x->dtype)) {
+        if (exponent == 0.5) return half_power(b, x);
+        if (exponent == -0.5) return tare_reciprocal(b, half_power(b, x));
+        if (exponent == -1) return tare_reciprocal(b, x);
+    }
+    return general_power(b, x, tare_real(b, TARE_F64, exponent));
 }
 
 tare_value tare_power(tare_builder *b, tare_value x, tare_value exponent) {
     tare_scalar constant;
-    if (tare_uniform(exponent, &constant)) {
-        tare_shape shape = tare_common_shape(b, &x->shape, &exponent->shape);
-        tare_value result = constant_power(b, x, tare_scalar_cast(exponent->dtype, TARE_F64, constant).real);
-        if (result) return tare_expand(b, result, &shape);
-    }
-    tare_dtype dtype = tare_dtype_is_float(x->dtype) ? x->dtype : TARE_F64;
-    tare_value base = tare_cast(b, x, dtype);
-    return tare_cast(b, tare_binary(b, TARE_POW, base, tare_cast(b, exponent, dtype)), x->dtype);
+    if (!tare_uniform(exponent, &constant)) return general_power(b, x, exponent);
+    tare_shape shape = tare_common_shape(b, &x->shape, &exponent->shape);
+    return tare_expand(b, constant_power(b, x, tare_scalar_cast(exponent->dtype, TARE_F64, constant).real), &shape);
 }
 
 tare_value tare_shift(tare_builder *b, tare_opcode opcode, tare_value x, tare_value amount) {

@@ -86,11 +86,20 @@ tare_value tare_pad_axis(tare_builder *b, tare_value x, int axis, tare_dim befor
     return tare_pad_or_crop(b, x, befores, afters, TARE_PAD_CONSTANT, fill);
 }
 
-static void separate(tare_builder *b, tare_dim amount, tare_dim *padded, tare_dim *cropped) {
-    bool crops = tare_size_at_most(b, amount, 0);
-    if (!crops) tare_require_at_least(b, amount, 0, "an amount of padding changes sign");
-    *padded = crops ? tare_size(b, 0) : amount;
-    *cropped = tare_dim_sub(b->dims, *padded, amount);
+/* One end of an axis is padded or cropped, so at least one of the two is 0. */
+typedef struct edges {
+    tare_dim padded[TARE_MAX_RANK], cropped[TARE_MAX_RANK];
+} edges;
+
+static edges separate(tare_builder *b, const tare_dim *amounts, int rank) {
+    edges result = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        bool crops = tare_size_at_most(b, amounts[axis], 0);
+        if (!crops) tare_require_at_least(b, amounts[axis], 0, "an amount of padding changes sign");
+        result.padded[axis] = crops ? tare_size(b, 0) : amounts[axis];
+        result.cropped[axis] = tare_dim_sub(b->dims, result.padded[axis], amounts[axis]);
+    }
+    return result;
 }
 
 static tare_value crop(tare_builder *b, tare_value x, const tare_dim *before, const tare_dim *after) {
@@ -124,17 +133,13 @@ static tare_value pad_from_inside(tare_builder *b, tare_value x, int axis, tare_
 
 tare_value tare_pad_or_crop(tare_builder *b, tare_value x, const tare_dim *before, const tare_dim *after,
                             tare_pad_mode mode, tare_value fill) {
-    tare_dim pad_before[TARE_MAX_RANK], pad_after[TARE_MAX_RANK], crop_before[TARE_MAX_RANK], crop_after[TARE_MAX_RANK];
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        separate(b, before[axis], &pad_before[axis], &crop_before[axis]);
-        separate(b, after[axis], &pad_after[axis], &crop_after[axis]);
-    }
+    edges starts = separate(b, before, x->shape.rank), ends = separate(b, after, x->shape.rank);
     if (mode == TARE_PAD_CONSTANT) {
-        x = tare_pad(b, x, pad_before, pad_after, fill ? fill : tare_real(b, x->dtype, 0));
-        return crop(b, x, crop_before, crop_after);
+        x = tare_pad(b, x, starts.padded, ends.padded, fill ? fill : tare_real(b, x->dtype, 0));
+        return crop(b, x, starts.cropped, ends.cropped);
     }
-    x = crop(b, x, crop_before, crop_after);
+    x = crop(b, x, starts.cropped, ends.cropped);
     for (int axis = 0; axis < x->shape.rank; axis++)
-        x = pad_from_inside(b, x, axis, pad_before[axis], pad_after[axis], mode);
+        x = pad_from_inside(b, x, axis, starts.padded[axis], ends.padded[axis], mode);
     return x;
 }
