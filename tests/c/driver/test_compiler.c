@@ -1,0 +1,149 @@
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/ledger.h"
+#include "driver/cc.h"
+#include "support/compilation.h"
+#include "tare/tare.h"
+
+static void assert_refused(const compilation *fixture, const void *options, tare_status status, const char *words) {
+    assert_int_equal(tare_compile_onnx(fixture->onnx, fixture->artifact, options), status);
+    if (!strstr(tare_last_error(), words)) fail_msg("\"%s\" lacks \"%s\"", tare_last_error(), words);
+    assert_int_equal(count_entries(fixture->folder), 1);
+}
+
+static void bad_options_are_refused(void **state) {
+    const compilation *fixture = *state;
+    tare_compile_options options = {0};
+    assert_refused(fixture, &options, TARE_INVALID, "size");
+    options = (tare_compile_options){.size = sizeof options, .target = "cuda"};
+    assert_refused(fixture, &options, TARE_UNSUPPORTED, "native, avx512, avx2, neon, generic");
+
+    options = (tare_compile_options){.size = sizeof options, .dim_count = 1};
+    assert_refused(fixture, &options, TARE_INVALID, "no name");
+    options.dims = (tare_dim_range[]){{"batch", 5, 4}};
+    assert_refused(fixture, &options, TARE_INVALID, "min <= max");
+    options.dims = (tare_dim_range[]){{"batch", 1, 4}, {"batch", 1, 8}};
+    options.dim_count = 2;
+    assert_refused(fixture, &options, TARE_INVALID, "two ranges");
+
+    options = (tare_compile_options){.size = sizeof options, .fixed_input_count = 1};
+    options.fixed_inputs = &(tare_fixed_input){"x", TARE_F32, 2, (int64_t[]){1, 4}, NULL};
+    assert_refused(fixture, &options, TARE_INVALID, "fixed input \"x\"");
+
+    assert_int_equal(tare_compile_onnx(NULL, fixture->artifact, NULL), TARE_INVALID);
+    assert_int_equal(tare_compile_onnx(fixture->onnx, "", NULL), TARE_INVALID);
+    assert_int_equal(tare_extract_weights(fixture->onnx, NULL, fixture->weights, NULL), TARE_INVALID);
+}
+
+static void options_of_a_later_version_are_taken_at_their_default(void **state) {
+    const compilation *fixture = *state;
+    struct {
+        tare_compile_options known;
+        int64_t later;
+    } options = {{.size = sizeof options}, 1};
+    assert_refused(fixture, &options, TARE_UNSUPPORTED, "later version");
+    options.later = 0;
+    assert_int_equal(tare_compile_onnx(fixture->onnx, fixture->artifact, &options.known), TARE_OK);
+}
+
+typedef struct attempt {
+    const char *onnx, *artifact;
+    tare_status status;
+} attempt;
+
+static void *compile_on_a_thread(void *argument) {
+    attempt *job = argument;
+    job->status = tare_compile_onnx(job->onnx, job->artifact, NULL);
+    return NULL;
+}
+
+static void threads_compile_into_one_folder_at_once(void **state) {
+    const compilation *fixture = *state;
+    enum { THREADS = 3 };
+    attempt jobs[THREADS];
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        jobs[i] = (attempt){fixture->onnx, tare_arena_format(fixture->arena, "%s/%d.so", fixture->folder, i), TARE_OK};
+        assert_int_equal(pthread_create(&threads[i], NULL, compile_on_a_thread, &jobs[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        assert_int_equal(pthread_join(threads[i], NULL), 0);
+        assert_int_equal(jobs[i].status, TARE_OK);
+        compilation_assert_serves(jobs[i].artifact, NULL, 1);
+    }
+    assert_int_equal(count_entries(fixture->folder), 1 + 2 * THREADS);
+}
+
+static tare_status compile(const compilation *fixture, const tare_model *model) {
+    (void)model;
+    return tare_compile_onnx(fixture->onnx, fixture->artifact, &fixture->options);
+}
+
+static tare_status extract(const compilation *fixture, const tare_model *model) {
+    return tare_extract_weights(fixture->onnx, model, fixture->weights, &fixture->options);
+}
+
+/* The files have weights of `earlier`, and `write` is to replace them with weights of `earlier + 1`. */
+static void fail_each_allocation(const compilation *fixture,
+                                 tare_status (*write)(const compilation *, const tare_model *), const tare_model *model,
+                                 float earlier) {
+    tare_ledger *ledger = fixture->options.ledger;
+    int descriptors = count_entries("/proc/self/fd");
+    compilation_write_onnx(fixture, 4, earlier + 1);
+    for (uint64_t nth = 1;; nth++) {
+        tare_ledger_inject_fault(ledger, nth);
+        tare_status status = write(fixture, model);
+        bool struck = tare_ledger_inject_fault(ledger, 0) == 0;
+        assert_int_equal(status, struck ? TARE_OUT_OF_MEMORY : TARE_OK);
+
+        tare_memory memory = {.size = sizeof memory};
+        assert_int_equal(tare_ledger_memory(ledger, &memory), TARE_OK);
+        assert_int_equal(memory.total, 0);
+        assert_int_equal(count_entries("/proc/self/fd"), descriptors);
+        assert_int_equal(count_entries(fixture->folder), 3);
+        compilation_assert_serves(fixture->artifact, NULL, struck ? earlier : earlier + 1);
+        if (struck) continue;
+        assert_true(nth > 3);
+        return;
+    }
+}
+
+static void failing_any_allocation_leaves_the_earlier_files(void **state) {
+    const compilation *fixture = *state;
+    tare_model *model = NULL;
+    assert_int_equal(compile(fixture, NULL), TARE_OK);
+    assert_int_equal(tare_model_load(fixture->artifact, NULL, &model), TARE_OK);
+    fail_each_allocation(fixture, compile, NULL, 1);
+    fail_each_allocation(fixture, extract, model, 2);
+    tare_model_release(model);
+}
+
+static void a_command_splits_at_spaces_outside_quotes(void **state) {
+    const compilation *fixture = *state;
+    static const char *const expected[] = {"ccache", "/opt/my tools/cc", "-DA=it's", "", "open end"};
+    tare_word_list words = {0};
+    tare_split_words(fixture->arena, "  ccache\t'/opt/my tools'/cc -DA=\"it's\" '' \"open end", &words);
+    assert_int_equal(words.count, TARE_COUNT_OF(expected));
+    for (int i = 0; i < words.count; i++)
+        assert_string_equal(words.items[i], expected[i]);
+}
+
+#define TEST(function) cmocka_unit_test_setup_teardown(function, compilation_set_up, compilation_tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(bad_options_are_refused),
+        TEST(options_of_a_later_version_are_taken_at_their_default),
+        TEST(threads_compile_into_one_folder_at_once),
+        TEST(failing_any_allocation_leaves_the_earlier_files),
+        TEST(a_command_splits_at_spaces_outside_quotes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,75 @@
+"""`tare inspect` and `tare bench`."""
+
+import json
+
+import numpy as np
+from onnx import TensorProto, helper
+
+import small_model
+from running import input_options
+
+
+def report(cli, *arguments):
+    return json.loads(cli(*arguments, "--json").stdout)
+
+
+def test_inspect_describes_an_artifact_without_its_weights(cli, compiled):
+    (cli.folder / "m.so").write_bytes(compiled.read_bytes())
+    facts = report(cli, "inspect", "m.so")
+    assert facts["inputs"] == [
+        {"name": "x", "dtype": "f32", "shape": ["batch", 16]},
+        {"name": "ids", "dtype": "i64", "shape": ["batch"]},
+    ]
+    assert facts["outputs"][0] == {"name": "scores", "dtype": "f32", "shape": ["batch", 3]}
+    assert {weight["name"]: tuple(weight["shape"]) for weight in facts["weights"]} == small_model.SHAPES
+    assert [symbol["name"] for symbol in facts["ranges"]] == ["batch"]
+    assert facts["dims"] == {"batch": 1}
+    assert [step["kind"] for step in facts["steps"]].count("gemm") == 2
+
+    text = cli("inspect", "m.so").stdout
+    assert "x: f32[batch, 16]" in text
+    assert "2 gemm" in text
+    for label, key in {"at rest": "at_rest", "per context": "per_context", "during an update": "during_update"}.items():
+        assert any(line.startswith(label) and f"({facts['memory'][key]} bytes)" in line for line in text.splitlines())
+
+
+def test_inspect_forecasts_what_bench_measures(cli, compiled):
+    options = [compiled, "--dim", "batch=300", "--threads", "2"]
+    forecast, measured = report(cli, "inspect", *options)["memory"], report(cli, "bench", *options)
+    assert forecast["at_rest"] + forecast["per_context"] == measured["memory"]["total"]
+    assert forecast["during_update"] >= forecast["at_rest"] + forecast["weights"]
+    assert forecast["per_context"] >= forecast["plan"] >= forecast["largest_live"] >= 300 * 96 * 4
+
+    assert list(measured) == ["target", "threads", "dims", "latency_ms", "memory"]
+    assert (measured["threads"], measured["dims"]) == (2, {"batch": 300})
+    count, *times = measured["latency_ms"].values()
+    assert list(measured["latency_ms"]) == ["count", "min", "p50", "p90", "p99", "max"]
+    assert count >= 10
+    assert 0 < times[0] <= times[1] <= times[2] <= times[3] <= times[4]
+
+
+def test_dims_that_cannot_be(cli, compiled):
+    assert 'no dynamic dim "bach"; it has "batch"' in cli.refusal("inspect", compiled, "--dim", "bach=1")
+    assert "batch" in cli.refusal("inspect", compiled, "--dim", f"batch={2**62}")
+    options = input_options(cli, {"x": np.zeros((7, 16), "f4")})
+    assert 'input "x" has batch=7' in cli.refusal("bench", compiled, "--dim", "batch=3", *options)
+
+
+def test_bench_makes_up_the_inputs_that_are_missing(cli, compiled):
+    text = cli("bench", compiled, *input_options(cli, {"x": np.zeros((7, 16), "f4")})).stdout
+    assert "batch=7" in text
+    assert "p99" in text
+
+
+def test_made_up_dims_and_indices_suit_the_model(cli):
+    """The length is at most 16, and the only valid index is 0."""
+    nodes = [
+        helper.make_node("Gather", ["kinds", "ids"], ["kind"]),
+        helper.make_node("Shape", ["ids"], ["length"], start=1),
+        helper.make_node("Slice", ["positions", "zero", "length"], ["position"]),
+        helper.make_node("Add", ["kind", "position"], ["y"]),
+    ]
+    values = {"kinds": np.ones((1, 4), "f4"), "positions": np.ones((16, 4), "f4"), "zero": np.array([0])}
+    inputs, outputs = {"ids": (TensorProto.INT64, ["batch", "length"])}, {"y": (TensorProto.FLOAT, None)}
+    small_model.write_graph(cli.folder / "m.onnx", nodes, inputs, outputs, values)
+    assert report(cli, "bench", "m.onnx")["dims"] == {"batch": 1, "length": 16}
