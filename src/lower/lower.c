@@ -4,10 +4,10 @@
 static int add_buffer(tare_lowering *l, tare_buffer_kind kind, int index, tare_value x) {
     tare_dim element = tare_dim_of(l->dims, (int64_t)tare_dtype_info(x->dtype)->size);
     tare_program_buffer buffer = {.kind = kind,
-                          .index = index,
-                          .value = x,
-                          .bytes = tare_dim_mul(l->dims, tare_shape_count(l->dims, &x->shape), element),
-                          .first_step = l->program->steps.count};
+                                  .index = index,
+                                  .value = x,
+                                  .bytes = tare_dim_mul(l->dims, tare_shape_count(l->dims, &x->shape), element),
+                                  .first_step = l->program->steps.count};
     TARE_PUSH(l->arena, &l->program->buffers, buffer);
     return l->buffer_of[x->id] = l->program->buffers.count - 1;
 }

@@ -1,0 +1,170 @@
+/* Compiled code against the evaluator. Runs use the debug plan, so a read of what was never written shows. */
+#include <math.h>
+
+#include "driver/artifact.h"
+#include "ops/reduction.h"
+#include "runtime/describe.h"
+#include "support/random_graph.h"
+
+#define SEEDS 24
+#define STEPS 70
+
+static void release_model(void *model) {
+    tare_model_release(model);
+}
+
+static void destroy_context(void *context) {
+    tare_context_destroy(context);
+}
+
+static tare_tensor *tensors_of(tare_arena *arena, const tare_declaration_list *list, const void *const *data,
+                               const int64_t *symbols) {
+    tare_tensor *tensors = TARE_NEW(arena, tare_tensor, list->count);
+    for (int i = 0; i < list->count; i++) {
+        const tare_declaration *declared = &list->items[i];
+        tare_array array = tare_array_of(&(tare_node){.shape = declared->shape}, symbols, NULL);
+        const int64_t *shape = tare_arena_copy(arena, array.shape, sizeof array.shape);
+        tensors[i] = (tare_tensor){declared->name, declared->dtype, array.rank, shape, NULL, data[i]};
+    }
+    return tensors;
+}
+
+static const char *compile(const tare_graph *graph, const char *target) {
+    tare_build_artifact(graph, "random_graph.so", &(tare_artifact_options){.target = target});
+    return "./random_graph.so";
+}
+
+static void assert_agrees(const tare_graph *graph, const char *path, unsigned flags, const tare_bindings *bindings) {
+    tare_arena *arena = graph->dims->arena;
+    tare_model *model;
+    tare_context *context;
+    tare_update *update;
+    tare_raise_if_failed(tare_model_open(path, NULL, TARE_OPEN_WITHOUT_WEIGHTS | flags, &model));
+    tare_arena_defer(arena, release_model, model);
+    tare_raise_if_failed(tare_context_create(model, &context));
+    tare_arena_defer(arena, destroy_context, context);
+    const tare_tensor *weights = tensors_of(arena, &graph->weights, bindings->weights, NULL);
+    tare_raise_if_failed(tare_model_stage(model, weights, (size_t)graph->weights.count, NULL, &update));
+    tare_update_commit(update, false);
+
+    const tare_array *expected = tare_evaluate(arena, graph, bindings);
+    tare_buffer *outputs = TARE_NEW(arena, tare_buffer, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        outputs[i].bytes = (size_t)tare_array_count(&expected[i]) * tare_dtype_info(expected[i].dtype)->size;
+        outputs[i].data = tare_arena_allocate(arena, outputs[i].bytes, 1);
+    }
+    const tare_tensor *inputs = tensors_of(arena, &graph->inputs, bindings->inputs, bindings->symbols);
+    tare_raise_if_failed(
+        tare_context_run(context, inputs, (size_t)graph->inputs.count, outputs, (size_t)graph->outputs.count, NULL));
+    for (int i = 0; i < graph->outputs.count; i++) {
+        tare_array actual = expected[i];
+        actual.data = outputs[i].data;
+        for (int axis = 0; axis < actual.rank; axis++)
+            actual.shape[axis] = tare_context_output_shape(context, (size_t)i)[axis];
+        assert_arrays_agree(&expected[i], &actual, graph->outputs.items[i].name);
+    }
+}
+
+static int seed;
+
+/* Each vector width that this CPU has, in turn. */
+static const char *target_for(int number) {
+#ifdef __x86_64__
+    if (number % 3 == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "avx2";
+#endif
+    return number % 3 == 2 ? "generic" : "native";
+}
+
+static void one_random_graph(tare_builder *b) {
+    static const int64_t sizes[][RANDOM_GRAPH_SYMBOLS] = {{3, 19}, {0, 1}, {17, 2}, {1, 16}};
+    dice d = {(uint64_t)seed};
+    build_random_graph(b, &d, STEPS);
+    const char *path = compile(b->graph, target_for(seed));
+    for (size_t i = 0; i < TARE_COUNT_OF(sizes); i++) {
+        tare_bindings bindings = random_bindings(&d, b->graph, sizes[i]);
+        assert_agrees(b->graph, path, i == 2 ? 0 : TARE_OPEN_DEBUG_PLAN, &bindings);
+    }
+}
+
+static void random_graphs_agree(void **state) {
+    (void)state;
+    for (seed = 0; seed < seed_count(SEEDS); seed++) {
+        print_message("seed %d\n", seed);
+        if (try_with_builder(NULL, one_random_graph) != TARE_OK) fail_msg("%s", tare_last_error());
+    }
+}
+
+/* ---- Every scalar operation, on every pair of awkward values ---- */
+
+static const double awkward[] = {0,   -0.0, 1,     -1,      0.5,    -2.5,   3,       7,    63,       64,        -128,
+                                 255, 1e-6, 65520, -0x1p31, 0x1p31, 0x1p63, -0x1p63, 1e30, INFINITY, -INFINITY, NAN};
+#define AWKWARD ((int)TARE_COUNT_OF(awkward))
+
+/* Floats are compared on a scale that is logarithmic away from 0, so that a huge one does not hide the error of the
+ * others. */
+static void add_result(tare_builder *b, const char *name, tare_value x) {
+    if (x->dtype == TARE_F32 || x->dtype == TARE_F64) x = tare_map1(b, TARE_ASINH, x);
+    tare_add_output(b, name, x);
+}
+
+static void operations_on(tare_builder *b, tare_dtype dtype, const void **data) {
+    tare_shape shape = {1, {tare_dim_of(b->dims, AWKWARD * AWKWARD)}};
+    const char *type = tare_dtype_info(dtype)->name;
+    tare_value x[2];
+    for (int side = 0; side < 2; side++) {
+        void *values = TARE_NEW(b->arena, tare_scalar, AWKWARD * AWKWARD);
+        for (int i = 0; i < AWKWARD * AWKWARD; i++) {
+            tare_scalar value = {.real = awkward[side ? i % AWKWARD : i / AWKWARD]};
+            tare_scalar_store(dtype, values, i, tare_scalar_cast(TARE_F64, dtype, value));
+        }
+        data[b->graph->inputs.count] = values;
+        x[side] = tare_input(b, tare_arena_format(b->arena, "%s_%d", type, side), dtype, &shape);
+    }
+    for (tare_opcode opcode = TARE_NEG; opcode < TARE_SELECT; opcode++) {
+        if (!tare_opcode_accepts(opcode, dtype)) continue;
+        add_result(b, tare_arena_format(b->arena, "%s %s", type, tare_opcode_name(opcode)), tare_map(b, opcode, x));
+    }
+    for (tare_dtype to = TARE_F32; to <= TARE_BF16; to++) {
+        if (!tare_dtype_info(to) || to == dtype) continue;
+        const char *name = tare_arena_format(b->arena, "%s to %s", type, tare_dtype_info(to)->name);
+        tare_value cast = tare_cast(b, x[0], to);
+        add_result(b, name, tare_dtype_is_float(to) ? tare_cast(b, cast, TARE_F64) : cast);
+    }
+}
+
+static void scalar_operations_agree(tare_builder *b) {
+    const void *data[2 * TARE_BF16];
+    for (tare_dtype dtype = TARE_F32; dtype <= TARE_BF16; dtype++) {
+        if (tare_dtype_info(dtype)) operations_on(b, dtype, data);
+    }
+    assert_agrees(b->graph, compile(b->graph, NULL), 0, &(tare_bindings){.inputs = data});
+}
+
+/* ---- Rounding that a fused kernel could get wrong ---- */
+
+static void long_sums_stay_accurate(tare_builder *b) {
+    enum { COUNT = 1 << 22 };
+    tare_value x = input_of(b, "4194304");
+    tare_add_output(b, "mean", tare_scale(b, tare_mean(b, x, TARE_AXIS(0)), 10));
+    float *tenths = TARE_NEW(b->arena, float, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        tenths[i] = 0.1f;
+    assert_agrees(b->graph, compile(b->graph, "generic"), 0, &(tare_bindings){.inputs = (const void *[]){tenths}});
+}
+
+/* Were the product contracted into the subtraction, the largest element would miss the maximum by 1e22. */
+static void sweeps_see_the_same_bits(tare_builder *b) {
+    tare_add_output(b, "softmax", tare_softmax(b, tare_scale(b, input_of(b, "5 37"), 1.2345e30), TARE_AXIS(1)));
+    tare_bindings bindings = random_bindings(&(dice){1}, b->graph, NULL);
+    assert_agrees(b->graph, compile(b->graph, NULL), 0, &bindings);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_graphs_agree),
+        GRAPH_TEST(scalar_operations_agree),
+        GRAPH_TEST(long_sums_stay_accurate),
+        GRAPH_TEST(sweeps_see_the_same_bits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,180 @@
+#include <math.h>
+
+#include "ops/activation.h"
+#include "ops/linear.h"
+#include "ops/reduction.h"
+#include "passes/passes.h"
+#include "support/random_graph.h"
+
+static const int64_t symbols[] = {2, 5};
+
+/* ---- Meaning ---- */
+
+static int seed;
+
+static void one_random_graph(tare_builder *b) {
+    static const tare_graph *(*const passes[])(const tare_graph *) = {tare_simplify, tare_match_attention,
+                                                                      tare_sink_permutes, tare_insert_packs};
+    build_random_graph(b, &(dice){(uint64_t)seed + 1000}, 30);
+    int guards = b->dims->guards.count;
+    const tare_graph *graph = b->graph;
+    for (size_t i = 0; i < TARE_COUNT_OF(passes); i++) {
+        graph = passes[i](graph);
+        tare_graph_verify(graph);
+    }
+    assert_int_equal(b->dims->guards.count, guards);
+    assert_same_meaning(b->graph, graph, symbols);
+}
+
+static void passes_keep_the_meaning_of_random_graphs(void **state) {
+    (void)state;
+    for (seed = 0; seed < seed_count(100); seed++) {
+        if (try_with_builder(NULL, one_random_graph) != TARE_OK) fail_msg("seed %d: %s", seed, tare_last_error());
+    }
+}
+
+/* ---- Simplifying ---- */
+
+static void computes_before_broadcasting(tare_builder *b) {
+    tare_shape scores = shape_of(b, "batch 12 length length");
+    tare_value mask = tare_broadcast(b, input_of(b, "batch 1 1 length"), &scores);
+    tare_add_output(b, "y", tare_binary_with(b, TARE_MUL, tare_binary_with(b, TARE_MUL, mask, 1), -100));
+    const tare_graph *graph = tare_simplify(b->graph);
+    assert_int_equal(count_live(graph, TARE_OP_MAP), 1);
+    tare_value product = graph->outputs.items[0].value->operands[0];
+    assert_string_equal(tare_type_text(b->dims, product->dtype, &product->shape), "f32[batch, 1, 1, length]");
+    assert_same_meaning(b->graph, graph, symbols);
+}
+
+static void keeps_arithmetic_that_only_looks_idle(tare_builder *b) {
+    tare_value x = input_of(b, "4");
+    tare_add_output(b, "plus zero", tare_binary_with(b, TARE_ADD, x, 0));
+    tare_add_output(b, "minus minus zero", tare_binary_with(b, TARE_SUB, x, -0.0));
+    tare_add_output(b, "times zero", tare_binary_with(b, TARE_MUL, x, 0));
+    tare_add_output(b, "times a weight", tare_mul(b, x, weight_of(b, "")));
+    assert_int_equal(count_live(tare_simplify(b->graph), TARE_OP_MAP), 4);
+}
+
+/* ---- Attention ---- */
+
+typedef enum variation {
+    PLAIN,
+    HIDDEN_ROWS_ARE_ZERO,
+    HIDDEN_ROWS_TAKE_A_WEIGHT,
+    MASK_HIDES,
+    DIVIDED_BY_A_WEIGHT,
+    FIRST_MISS,
+    OTHER_AXIS = FIRST_MISS,
+    WEIGHTS_ARE_AN_OUTPUT,
+    SCALED_BY_HEAD,
+    DIVIDES_A_SCALAR,
+    SCALED_AFTER_THE_BIAS,
+    VARIATIONS
+} variation;
+
+static void build_attention(tare_builder *b, variation v) {
+    const char *sizes = "batch 3 length 4";
+    tare_value query = tare_scale(b, input_of(b, sizes), 0.5);
+    tare_value scores = tare_matmul(b, query, tare_scale(b, tare_transpose(b, input_of(b, sizes)), 0.25));
+    tare_value hidden = tare_binary_with(b, TARE_LT, input_of(b, "batch 1 length 1"), 0);
+    bool hides_rows = v == HIDDEN_ROWS_ARE_ZERO || v == HIDDEN_ROWS_TAKE_A_WEIGHT;
+
+    if (v == DIVIDED_BY_A_WEIGHT) scores = tare_div(b, scores, tare_map1(b, TARE_EXP, weight_of(b, "1")));
+    if (v == SCALED_BY_HEAD) scores = tare_mul(b, scores, weight_of(b, "3 1 1"));
+    if (v == DIVIDES_A_SCALAR) scores = tare_div(b, tare_real(b, TARE_F32, 0.5), scores);
+    if (v == MASK_HIDES || hides_rows)
+        scores = tare_where(b, hidden, tare_real(b, TARE_F32, hides_rows ? -INFINITY : -3), scores);
+    scores = tare_add(b, input_of(b, "batch 1 1 length"), scores);
+    if (v == SCALED_AFTER_THE_BIAS) scores = tare_scale(b, scores, 2);
+
+    tare_value weights = tare_softmax(b, scores, TARE_AXIS(v == OTHER_AXIS ? 2 : 3));
+    if (hides_rows) {
+        tare_value stand_in =
+            v == HIDDEN_ROWS_ARE_ZERO ? tare_real(b, TARE_F32, 0) : tare_map1(b, TARE_EXP, weight_of(b, ""));
+        weights = tare_where(b, tare_is_nan(b, weights), stand_in, weights);
+    }
+    if (v == WEIGHTS_ARE_AN_OUTPUT) tare_add_output(b, "weights", weights);
+    tare_add_output(b, "y", tare_matmul(b, weights, input_of(b, sizes)));
+}
+
+static void matches_attention_and_no_near_miss(tare_builder *first) {
+    for (variation v = PLAIN; v < VARIATIONS; v++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        build_attention(b, v);
+        const tare_graph *graph = tare_match_attention(tare_simplify(b->graph));
+        assert_int_equal(count_live(graph, TARE_OP_ATTENTION), v < FIRST_MISS);
+        assert_int_equal(count_live(graph, TARE_OP_MATMUL), v < FIRST_MISS ? 0 : 2);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+/* ---- Layout ---- */
+
+static tare_value channels_first_conv(tare_builder *b, tare_value x) {
+    tare_dim one = tare_dim_of(b->dims, 1);
+    const tare_window windows[] = {{1, 1, one, one}, {1, 1, one, one}};
+    tare_value image = tare_permute(b, x, (int[]){0, 2, 3, 1});
+    return tare_permute(b, tare_conv(b, image, weight_of(b, "4 4 3 3"), 1, windows), (int[]){0, 3, 1, 2});
+}
+
+static void permutes_between_convolutions_cancel(tare_builder *first) {
+    for (int fixed_batch = 0; fixed_batch < 2; fixed_batch++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value x = channels_first_conv(b, input_of(b, fixed_batch ? "1 4 6 5" : "batch 4 6 5"));
+        x = tare_relu(b, tare_channel_affine(b, x, weight_of(b, "4"), weight_of(b, "4")));
+
+        tare_value windows = tare_unfold(b, x, 2, tare_dim_of(b->dims, 2), 2, 1);
+        x = tare_reduce(b, TARE_MAX, windows, TARE_AXIS(4));
+        tare_shape pooled = x->shape;
+        pooled.rank = 4;
+        x = tare_reshape(b, x, &pooled);
+
+        x = tare_add(b, x, tare_mul(b, channels_first_conv(b, x), tare_mean(b, x, TARE_AXIS(2) | TARE_AXIS(3))));
+        tare_add_output(b, "y", channels_first_conv(b, x));
+        const tare_graph *graph = tare_sink_permutes(tare_simplify(b->graph));
+        assert_int_equal(count_live(graph, TARE_OP_PERMUTE), 2);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+/* ---- The fold ---- */
+
+static void splits_off_all_that_depends_on_weights_alone(tare_builder *b) {
+    tare_value product = tare_matmul(b, input_of(b, "batch 4"), tare_transpose(b, weight_of(b, "3 4")));
+    tare_value biased = tare_add(b, product, weight_of(b, "3"));
+    tare_value gain = weight_of(b, "3");
+    tare_add_output(b, "y", tare_mul(b, biased, tare_sub(b, gain, weight_of(b, "3"))));
+
+    tare_split split = tare_split_fold(tare_insert_packs(tare_simplify(b->graph)));
+    assert_int_equal(count_live(split.run, TARE_OP_WEIGHT) + count_live(split.run, TARE_OP_PERMUTE), 0);
+    assert_int_equal(split.slots.count, 3);
+    assert_int_equal(split.slots.items[0].value->op, TARE_OP_PACK);
+    assert_null(split.slots.items[1].fold);
+    assert_int_equal(split.slots.items[2].weights.count, 2);
+
+    tare_bindings bindings = random_bindings(&(dice){1}, b->graph, symbols);
+    const void *slots[3];
+    for (int i = 0; i < 3; i++) {
+        const tare_slot_source *slot = &split.slots.items[i];
+        const void *sources[2] = {0};
+        for (int j = 0; j < slot->weights.count; j++)
+            sources[j] = bindings.weights[slot->weights.items[j]];
+        slots[i] =
+            slot->fold ? tare_evaluate(b->arena, slot->fold, &(tare_bindings){.inputs = sources})->data : sources[0];
+    }
+    bindings.slots = slots;
+    assert_arrays_agree(tare_evaluate(b->arena, b->graph, &bindings), tare_evaluate(b->arena, split.run, &bindings),
+                        "y");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(passes_keep_the_meaning_of_random_graphs),
+        GRAPH_TEST(computes_before_broadcasting),
+        GRAPH_TEST(keeps_arithmetic_that_only_looks_idle),
+        GRAPH_TEST(matches_attention_and_no_near_miss),
+        GRAPH_TEST(permutes_between_convolutions_cancel),
+        GRAPH_TEST(splits_off_all_that_depends_on_weights_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
