@@ -43,7 +43,7 @@ static tare_value before_broadcast(tare_builder *b, tare_value node, const tare_
     for (int i = 0; i < node->operand_count; i++)
         sources[i] = source_of(b, operands[i]);
 
-    tare_shape needed = operands[0]->shape;
+    tare_shape needed = node->shape;
     bool smaller = false;
     for (int axis = 0; axis < needed.rank; axis++) {
         bool repeated = !tare_dim_is(needed.dims[axis], 1);
