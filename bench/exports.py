@@ -1,0 +1,74 @@
+"""The benchmark models as ONNX files with their inputs, exported once and kept outside the checkout."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+# The keys of workloads.WORKLOADS, which takes seconds to import.
+NAMES = ("ranker", "minilm", "bert", "gpt2", "resnet50", "mobilenet")
+_CONVOLUTIONAL = ("resnet50", "mobilenet")
+
+_WORKLOADS = Path(__file__).with_name("workloads.py")
+
+
+@dataclass(frozen=True)
+class Export:
+    name: str
+    onnx: Path
+    cases: dict[str, Arrays]
+
+    @property
+    def tolerance(self) -> float:
+        """For relative_error."""
+        return 1e-3 if self.name in _CONVOLUTIONAL else 1e-4
+
+
+def relative_error(result: NDArray[Any], reference: NDArray[Any]) -> float:
+    """The largest absolute error, over the reference's largest magnitude. Infinite for a wrong shape, type or a NaN."""
+    if result.shape != reference.shape or result.dtype != reference.dtype or np.isnan(result).any():
+        return np.inf
+    return float(np.abs(result - reference).max() / np.abs(reference).max())
+
+
+def _cache_folder() -> Path:
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    versions = [version(package) for package in ("torch", "torchvision", "transformers")]
+    key = hashlib.sha256(_WORKLOADS.read_bytes() + repr(versions).encode()).hexdigest()[:16]
+    return Path(os.environ.get("TARE_CACHE") or caches / "tare") / "exports" / key
+
+
+def _write(name: str, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(dir=folder.parent))
+    try:
+        # Another process, so that PyTorch's memory and threads stay out of the measurements.
+        result = subprocess.run([sys.executable, _WORKLOADS, draft, name], capture_output=True, text=True)
+        if result.returncode != 0:
+            raise RuntimeError(f"exporting {name} failed:\n{result.stderr}")
+        if not folder.exists():
+            draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def export(name: str) -> Export:
+    folder = _cache_folder() / name
+    if not folder.exists():
+        _write(name, folder)
+    cases = {}
+    for path in sorted(folder.glob("*.npz"), key=lambda path: (len(path.name), path.name)):
+        with np.load(path) as arrays:
+            cases[path.suffixes[0].lstrip(".")] = dict(arrays)
+    return Export(name, folder / f"{name}.onnx", cases)
