@@ -136,7 +136,7 @@ class Model:
         return Memory(*self._ledger.memory())
 
     def forecast(self, /, **dims: int) -> Memory:
-        """What `memory` reads once one caller has run a request of these sizes, and none larger."""
+        """The bytes that `memory` reads once one caller has run a request of these sizes, and none larger."""
         sizes = ((checked_name("dims", name), checked_integer(f'dim "{name}"', size, 0)) for name, size in dims.items())
         return Memory(*self._handle.forecast(*sizes))
 
