@@ -21,18 +21,24 @@ static size_t content_size(const tare_node *node) {
 }
 
 static void write_key(const tare_node *node, tare_text *key) {
-    const int head[] = {(int)node->op, (int)node->dtype, node->operand_count, node->shape.rank};
     size_t content = content_size(node);
+    const int head[] = {(int)node->op, (int)node->dtype, node->operand_count, node->shape.rank, (int)content};
     tare_attributes attributes = node->attributes;
     if (content > 0) attributes.data = NULL;
 
     key->length = 0;
     tare_text_append(key, head, sizeof head);
-    tare_text_append(key, &attributes, sizeof attributes);
-    tare_text_append(key, node->shape.dims, (size_t)node->shape.rank * sizeof(tare_dim));
+    for (int i = 0; i < node->shape.rank; i++)
+        tare_text_append(key, &node->shape.dims[i]->id, sizeof(int));
     for (int i = 0; i < node->operand_count; i++)
         tare_text_append(key, &node->operands[i]->id, sizeof(int));
     if (content > 0) tare_text_append(key, node->attributes.data, content);
+
+    /* Most attributes are zero, and the table keeps a copy of each key. */
+    size_t used = sizeof attributes;
+    while (used > 0 && ((const char *)&attributes)[used - 1] == 0)
+        used--;
+    tare_text_append(key, &attributes, used);
 }
 
 tare_value tare_add_node(tare_builder *b, tare_node node) {
