@@ -15,8 +15,8 @@ PYTHON = PYTHONPATH="$(TARE_BUILD)/python" "$(VENV)/bin/python"
 C_FILES = $(shell find include src python examples tests -name '*.[ch]')
 
 # $(call configure,FOLDER). A new folder gets Ninja if there is one.
-configure = cmake -S . -B $(1) --log-level=WARNING -DTARE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) \
-	$(if $(wildcard $(1)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+configure = @CMAKE_GENERATOR="$$(command -v ninja >/dev/null && echo Ninja || echo Unix Makefiles)" \
+	cmake -S . -B $(1) --log-level=WARNING -DTARE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
 
 # The sanitizers of gcc 12 and 13 do not start under the address randomisation of newer kernels.
 ctest = $(shell setarch -R true 2>/dev/null && echo setarch -R) ctest --output-on-failure --no-tests=error -j $(JOBS)
