@@ -15,8 +15,9 @@ def compile_bert(options: Options) -> None:
     elapsed = seconds(lambda: tare.compile(onnx, options.folder / "model.so", target=options.target))
     show(f"compiling bert, a file of {onnx.stat().st_size / 1e6:.0f} MB", elapsed, "s")
     show("  peak RSS, with Python and NumPy", peak_rss() / MIB, "MiB", at_most=150)
+    # A child process starts with its parent's peak, so this is only a bound.
     largest_child = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    show("  peak RSS of the C compiler", largest_child / MIB, "MiB", at_most=150)
+    show("  a bound on the peak RSS of the C compiler", largest_child / MIB, "MiB", at_most=150)
 
 
 def compile_repeatedly(options: Options) -> None:
