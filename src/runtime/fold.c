@@ -62,7 +62,7 @@ static tare_status bind_sources(const tare_folder *folder, const tare_abi_slot *
     return TARE_OK;
 }
 
-tare_status tare_fold(const tare_folder *folder, int32_t slot, char *temporary, void *out) {
+tare_status tare_fold_slot(const tare_folder *folder, int32_t slot, char *temporary, void *out) {
     const tare_catalog *catalog = folder->catalog;
     const tare_abi_slot *recipe = &catalog->artifact->slots[slot];
     if (!recipe->fold) {

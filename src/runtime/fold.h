@@ -21,6 +21,6 @@ typedef struct tare_folder {
 } tare_folder;
 
 /* `temporary` has tare_fold_temporary_bytes, and `out` the slot's bytes. */
-tare_status tare_fold(const tare_folder *folder, int32_t slot, char *temporary, void *out);
+tare_status tare_fold_slot(const tare_folder *folder, int32_t slot, char *temporary, void *out);
 
 #endif

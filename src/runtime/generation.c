@@ -132,7 +132,7 @@ static tare_status fill(maker *m, tare_pool *pool, bool debug_plan) {
         int32_t slot = catalog->fold_order[i];
         if (!refolds(recipe, slot)) continue;
         TARE_RETURN_IF_FAILED(add_block(m, slot, (uint64_t)tare_fold_temporary_bytes(catalog, slot, recipe->sources)));
-        TARE_RETURN_IF_FAILED(tare_fold(&folder, slot, m->temporary, blocks[slot]));
+        TARE_RETURN_IF_FAILED(tare_fold_slot(&folder, slot, m->temporary, blocks[slot]));
     }
     return TARE_OK;
 }

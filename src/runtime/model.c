@@ -5,8 +5,8 @@
 
 #include "base/cpu.h"
 #include "base/memory.h"
+#include "base/options.h"
 #include "runtime/fork.h"
-#include "runtime/options.h"
 
 /* ---- What callers are told of the artifact ---- */
 

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "base/options.h"
 #include "runtime/model.h"
-#include "runtime/options.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 10, LONGEST_TIMEOUT_SECONDS = 1000000000, NANOSECONDS = 1000000000 };
 

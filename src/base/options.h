@@ -1,6 +1,6 @@
-/* Option structs from callers that were built against another version of tare.h. */
-#ifndef TARE_RUNTIME_OPTIONS_H
-#define TARE_RUNTIME_OPTIONS_H
+/* Option structs from callers that were built against another version of the public headers. */
+#ifndef TARE_BASE_OPTIONS_H
+#define TARE_BASE_OPTIONS_H
 
 #include "base/status.h"
 
