@@ -61,7 +61,7 @@ install_python_packages() {
         python3 -m venv --clear "$venv"
     fi
     local wanted stamp=$venv/$purpose.installed
-    wanted=$(cat "$requirements"/*.txt | sha256sum)
+    wanted=$(cat "$requirements"/{demo,"$purpose"}.txt | sha256sum)
     if [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]]; then
         echo "Installing $requirements/$purpose.txt into $venv"
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements/$purpose.txt"
