@@ -1,0 +1,176 @@
+/* Living in somebody else's process. */
+#include <dirent.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/cpu.h"
+#include "serving.h"
+
+/* ThreadSanitizer would end a child that starts threads. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void);
+const char *__tsan_default_options(void) {
+    return "die_after_fork=0";
+}
+
+static bool serves_and_updates(serving *s) {
+    s->request.shape[0] = TOY_LARGEST_BATCH;
+    if (toy_run(s->context, &s->request) != TARE_OK || !toy_answer_is(&s->request, s->request.generation)) return false;
+    tare_update *update = NULL;
+    if (tare_model_stage(s->model, s->weights->tensors, TOY_WEIGHT_COUNT, NULL, &update) != TARE_OK) return false;
+    uint64_t generation = tare_update_commit(update, false);
+    return toy_run(s->context, &s->request) == TARE_OK && toy_answer_is(&s->request, 1) &&
+           s->request.generation == generation;
+}
+
+static void assert_in_child(bool (*check)(serving *s), serving *s) {
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(check(s) ? 0 : 1);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static bool serves_and_closes(serving *s) {
+    uint64_t one_generation = memory_of(s->ledger).weights;
+    bool served = serves_and_updates(s) && memory_of(s->ledger).weights == one_generation;
+    tare_context_destroy(s->context);
+    tare_model_release(s->model);
+    return served && memory_of(s->ledger).total == 0;
+}
+
+static void a_child_takes_over_a_context_that_was_in_the_middle_of_a_run(void **state) {
+    serving *s = *state;
+    toy_held_run held;
+    toy_hold(&held, s->context);
+    assert_in_child(serves_and_closes, s);
+    toy_resume(&held);
+    assert_true(toy_answer_is(&held.request, 0));
+}
+
+static tare_update *pending;
+
+static void *stage_version_one(void *fixture) {
+    toy_stage(((serving *)fixture)->model, 1, NULL, &pending);
+    return NULL;
+}
+
+static bool commits_pending(serving *s) {
+    return tare_update_commit(pending, false) == 1 && serves_and_updates(s);
+}
+
+static void a_child_keeps_its_own_staged_update_and_is_not_blocked_by_another_threads(void **state) {
+    serving *s = *state;
+    stage_version_one(s);
+    assert_in_child(commits_pending, s);
+    tare_update_discard(pending);
+
+    pthread_t stager;
+    assert_int_equal(pthread_create(&stager, NULL, stage_version_one, s), 0);
+    pthread_join(stager, NULL);
+    assert_in_child(serves_and_updates, s);
+    assert_int_equal(tare_update_commit(pending, false), 1);
+}
+
+static void a_fork_may_come_at_any_moment_of_a_run(void **state) {
+    serving *s = *state;
+    toy_client clients[2];
+    for (int i = 0; i < 2; i++)
+        toy_client_start(&clients[i], s->model);
+    for (uint64_t round = 1; round <= 20; round++) {
+        assert_in_child(serves_and_updates, s);
+        toy_update(s->model, round);
+    }
+    for (int i = 0; i < 2; i++)
+        toy_client_stop(&clients[i]);
+}
+
+static void releasing_a_model_during_a_run_is_safe(void **state) {
+    serving *s = *state;
+    toy_held_run held;
+    toy_hold(&held, s->context);
+    tare_model_release(s->model);
+    s->model = NULL;
+    toy_resume(&held);
+    assert_true(toy_answer_is(&held.request, 0));
+}
+
+static void the_pool_is_sized_by_affinity(void **state) {
+    (void)state;
+    cpu_set_t before;
+    cpu_set_t one;
+    assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    tare_model *confined = toy_load(NULL, 0);
+    assert_int_equal(sched_setaffinity(0, sizeof before, &before), 0);
+    tare_model *free_to_roam = toy_load(NULL, 0);
+    assert_int_equal(tare_model_threads(confined), 1);
+    assert_int_equal(tare_model_threads(free_to_roam), tare_cpu_count());
+    tare_model_release(confined);
+    tare_model_release(free_to_roam);
+}
+
+/* Counts the workers that are asleep, with SIGINT and SIGTERM blocked. */
+static int count_quiet_workers(void) {
+    const uint64_t signals = 1U << (SIGINT - 1) | 1U << (SIGTERM - 1);
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks) return -1;
+    for (const struct dirent *task = NULL; (task = readdir(tasks));) {
+        char path[300];
+        char text[8192] = "";
+        snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
+        FILE *file = fopen(path, "r");
+        if (!file) continue; /* a thread that has just ended */
+        text[fread(text, 1, sizeof text - 1, file)] = '\0';
+        fclose(file);
+        const char *blocked = strstr(text, "SigBlk:");
+        count += blocked && strstr(text, "tare-worker") && strstr(text, "(sleeping)") &&
+                 (strtoull(blocked + strlen("SigBlk:"), NULL, 16) & signals) == signals;
+    }
+    closedir(tasks);
+    return count;
+}
+
+static void idle_workers_sleep_and_leave_signals_to_the_host(void **state) {
+    serving *s = *state;
+    assert_ok(toy_run(s->context, &s->request));
+    for (int look = 0; look < 30000 && count_quiet_workers() != 2; look++)
+        usleep(1000);
+    assert_int_equal(count_quiet_workers(), 2);
+}
+
+static void loading_and_releasing_leaves_no_descriptor_or_library_behind(void **state) {
+    (void)state;
+    static char maps[1 << 18];
+    int64_t descriptors = measure_process().descriptors;
+    tare_model *model = toy_load(NULL, 4);
+    assert_int_equal(measure_process().descriptors, descriptors);
+    read_bytes("/proc/self/maps", maps, sizeof maps);
+    assert_non_null(strstr(maps, "tare-artifact"));
+    tare_model_release(model);
+    read_bytes("/proc/self/maps", maps, sizeof maps);
+    assert_null(strstr(maps, "tare-artifact"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        serving_test(a_child_takes_over_a_context_that_was_in_the_middle_of_a_run),
+        serving_test(a_child_keeps_its_own_staged_update_and_is_not_blocked_by_another_threads),
+        serving_test(a_fork_may_come_at_any_moment_of_a_run),
+        serving_test(releasing_a_model_during_a_run_is_safe),
+        cmocka_unit_test(the_pool_is_sized_by_affinity),
+        serving_test(idle_workers_sleep_and_leave_signals_to_the_host),
+        cmocka_unit_test(loading_and_releasing_leaves_no_descriptor_or_library_behind),
+    };
+    return RUN_ON_WORKBENCH(tests, toy_set_up);
+}
