@@ -66,15 +66,29 @@ static tare_value split_into_phases(tare_builder *b, tare_value filter, int axis
     return tare_flip(b, tare_split_axis(b, filter, axis, taps), axis);
 }
 
+/* From [batch, groups * phases... * outputs, sizes...] to [batch, sizes * phases..., groups * outputs]. `filter` has
+ * the three parts of the channels as its first axes. */
+static tare_value weave_phases(tare_builder *b, tare_value x, tare_value filter, int rank) {
+    x = tare_move_axis(b, x, 1, 1 + rank);
+    tare_shape shape = x->shape;
+    shape.rank--;
+    tare_shape_extend(&shape, &filter->shape, 0, 2 + rank);
+    x = tare_reshape(b, x, &shape);
+    for (int i = 0; i < rank; i++)
+        x = tare_move_axis(b, x, 2 + rank + i, 2 + 2 * i);
+    for (int axis = 1; axis <= 1 + rank; axis++)
+        x = tare_merge_axes(b, x, axis, axis + 2);
+    return x;
+}
+
 /* One plain convolution computes every phase of the stride as a channel of its own, and the phases are then woven
  * together. Spreading the image out with zeros instead would multiply the work by the product of the strides. */
 tare_value tare_transposed_convolution(tare_builder *b, tare_value image, tare_value filter, tare_value bias,
                                        int64_t groups, const tare_sliding *sliding) {
     check_operands(image, filter, bias, groups, sliding);
     int rank = sliding->rank;
-    tare_dim outputs = tare_size_affine(b, filter->shape.dims[1], groups, 0);
     tare_sliding plain = {.rank = rank};
-    /* From [groups, inputs, outputs, sizes...] to [groups, outputs, phases..., inputs, taps...]. */
+    /* From [groups, inputs, outputs, sizes...] to [groups, phases..., outputs, inputs, taps...]. */
     filter = tare_move_axis(b, tare_split_axis(b, filter, 0, groups), 1, 2);
     for (int i = 0; i < rank; i++) {
         int axis = 3 + 2 * i;
@@ -82,24 +96,20 @@ tare_value tare_transposed_convolution(tare_builder *b, tare_value image, tare_v
         plain.sizes[i] = filter->shape.dims[axis];
         tare_dim full = tare_size_affine(b, plain.sizes[i], 1, -1);
         plain.windows[i] = (tare_window){.stride = 1, .dilation = 1, .pad_before = full, .pad_after = full};
-        filter = tare_move_axis(b, filter, axis + 1, 2 + i);
+        filter = tare_move_axis(b, filter, axis + 1, 1 + i);
     }
     tare_value x = tare_convolution(b, image, tare_merge_axes(b, filter, 0, 2 + rank), NULL, groups, &plain);
+    x = weave_phases(b, x, filter, rank);
 
-    tare_shape phased = {2, {x->shape.dims[0], outputs}};
-    tare_shape_extend(&phased, &filter->shape, 2, 2 + rank);
-    tare_shape_extend(&phased, &x->shape, 2, 2 + rank);
-    x = tare_reshape(b, x, &phased);
-    for (int i = rank - 1; i >= 0; i--)
-        x = tare_move_axis(b, x, 2 + i, 3 + 2 * i);
-    tare_dim zero = tare_size(b, 0), before[TARE_MAX_RANK] = {zero, zero}, after[TARE_MAX_RANK] = {zero, zero};
+    tare_dim zero = tare_size(b, 0), before[TARE_MAX_RANK] = {zero}, after[TARE_MAX_RANK] = {zero};
+    before[1 + rank] = after[1 + rank] = zero;
     for (int i = 0; i < rank; i++) {
         const tare_window *window = &sliding->windows[i];
-        x = tare_merge_axes(b, x, 2 + i, 4 + i);
         tare_dim computed = tare_size_affine(b, plain.sizes[i], window->stride, 0);
         tare_dim wanted = tare_dim_sub(b->dims, tare_window_extent(b, sliding, i), window->pad_after);
-        before[2 + i] = tare_dim_sub(b->dims, zero, window->pad_before);
-        after[2 + i] = tare_dim_sub(b->dims, wanted, computed);
+        before[1 + i] = tare_dim_sub(b->dims, zero, window->pad_before);
+        after[1 + i] = tare_dim_sub(b->dims, wanted, computed);
     }
-    return add_bias(b, tare_pad_or_crop(b, x, before, after, TARE_PAD_CONSTANT, NULL), bias, 1);
+    x = add_bias(b, tare_pad_or_crop(b, x, before, after, TARE_PAD_CONSTANT, NULL), bias, 1 + rank);
+    return tare_move_axis(b, x, 1 + rank, 1);
 }

@@ -73,27 +73,10 @@ static tare_value interpolate(tare_builder *b, tare_value x, int axis, tare_valu
     return reach == 2 && resampling->exclude_outside ? tare_div(b, sum, total_weight) : sum;
 }
 
-/* Whether enlarging by a whole factor only repeats each element. */
-static bool repeats_elements(const tare_resampling *resampling) {
-    if (resampling->interpolation != TARE_NEAREST) return false;
-    if (resampling->sampling == TARE_SAMPLE_STARTS) return resampling->rounding == TARE_DOWN;
-    return resampling->sampling <= TARE_SAMPLE_CENTERS_SYMMETRIC && resampling->rounding <= TARE_HALF_UP;
-}
-
-/* The whole number by which the axis grows, or 0 if there is none. */
-static int64_t whole_factor(tare_builder *b, tare_dim length, tare_dim size, double scale) {
-    if (length->term_count == 0 || size->term_count == 0 || length->terms[0].coefficient < 1) return 0;
-    int64_t factor = size->terms[0].coefficient / length->terms[0].coefficient;
-    bool exact = factor >= 1 && tare_size_equal(b, size, tare_size_affine(b, length, factor, 0));
-    return exact && (scale == 0 || scale == (double)factor) ? factor : 0;
-}
-
 tare_value tare_resize_axis(tare_builder *b, tare_value x, int axis, tare_dim size, double scale,
                             const tare_resampling *resampling) {
     tare_dim length = x->shape.dims[axis];
-    int64_t factor = whole_factor(b, length, size, scale);
-    if (factor == 1 || (scale == 1 && size == length)) return x;
-    if (factor > 1 && repeats_elements(resampling)) return tare_repeat_each(b, x, axis, tare_size(b, factor));
+    if (tare_size_equal(b, size, length) && (scale == 0 || scale == 1)) return x;
     tare_require_at_least(b, length, 1, "an empty axis cannot be resized");
     tare_require_at_least(b, size, 0, "the new size is negative");
     tare_value position = source_positions(b, length, size, scale, resampling->sampling);

@@ -243,24 +243,25 @@ tare_value tare_repeat_each(tare_builder *b, tare_value x, int axis, tare_dim co
     return repeat_beside(b, x, axis, axis + 1, count);
 }
 
+/* Both work with the channels last, as the convolutions around them do, so that the permutes at the ends cancel. */
+
 tare_value tare_depth_to_space(tare_builder *b, tare_value x, int64_t block, bool channels_first) {
     tare_expect_rank(x, 4, 4, "the image");
-    x = tare_split_axis(b, tare_split_axis(b, x, 1, block), 2, block);
-    if (channels_first) {
-        tare_shape shape = x->shape;
-        shape.dims[1] = x->shape.dims[3];
-        shape.dims[3] = x->shape.dims[1];
-        x = tare_permute(b, tare_reshape(b, x, &shape), (int[]){0, 1, 4, 2, 5, 3});
-    } else {
-        x = tare_permute(b, x, (int[]){0, 3, 4, 1, 5, 2});
-    }
-    return tare_merge_axes(b, tare_merge_axes(b, x, 4, 6), 2, 4);
+    tare_dim side = tare_size(b, block);
+    tare_dim channels = divide_exactly(b, divide_exactly(b, x->shape.dims[1], block), block);
+    x = tare_move_axis(b, x, 1, 3);
+    tare_shape shape = {6, {x->shape.dims[0], x->shape.dims[1], x->shape.dims[2], side, side, side}};
+    shape.dims[channels_first ? 3 : 5] = channels;
+    x = tare_permute(b, tare_reshape(b, x, &shape),
+                     channels_first ? (int[]){0, 1, 4, 2, 5, 3} : (int[]){0, 1, 3, 2, 4, 5});
+    return tare_move_axis(b, tare_merge_axes(b, tare_merge_axes(b, x, 3, 5), 1, 3), 3, 1);
 }
 
 tare_value tare_space_to_depth(tare_builder *b, tare_value x, int64_t block, bool channels_first) {
     tare_expect_rank(x, 4, 4, "the image");
-    for (int axis = 3; axis >= 2; axis--)
+    x = tare_move_axis(b, x, 1, 3);
+    for (int axis = 2; axis >= 1; axis--)
         x = split_axis_into(b, x, axis, divide_exactly(b, x->shape.dims[axis], block), tare_size(b, block));
-    x = tare_permute(b, x, channels_first ? (int[]){0, 1, 3, 5, 2, 4} : (int[]){0, 3, 5, 1, 2, 4});
-    return tare_merge_axes(b, x, 1, 4);
+    x = tare_permute(b, x, channels_first ? (int[]){0, 1, 3, 5, 2, 4} : (int[]){0, 1, 3, 2, 4, 5});
+    return tare_move_axis(b, tare_merge_axes(b, x, 3, 6), 3, 1);
 }

@@ -32,6 +32,21 @@ def test_activations(g):
     g.check({"n": 4})
 
 
+def test_activations_keep_their_digits_far_out_and_near_zero(g):
+    x = g.given("x", f32([-60, -12, -1e-6, 1e-6, 12, 200]))
+    exact = g.feed()["x"].astype(np.float64)
+    softplus = np.logaddexp(0, exact)
+    expected = {
+        g.Elu(x): np.where(exact < 0, np.expm1(exact), exact),
+        g.Softplus(x): softplus,
+        g.Mish(x): exact * np.tanh(softplus),
+        g.Sigmoid(x): np.exp(exact - softplus),
+    }
+    with g.load() as model:
+        for name, result in model.run(g.feed()).items():
+            np.testing.assert_allclose(result, expected[name], rtol=1e-5, err_msg=name)
+
+
 def test_ops_of_the_newest_opsets(g):
     g.opset = 29
     x, y = g.input("x", [3, 5], between=(-0.9, 4)), g.input("y", [3, 5])

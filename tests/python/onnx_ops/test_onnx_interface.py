@@ -1,5 +1,6 @@
 """Which tensors become weights, which sizes become dims, and what is refused."""
 
+import json
 import re
 import subprocess
 
@@ -134,3 +135,18 @@ def test_a_compiled_in_input_fixes_its_dims_for_the_others(g, tare_command):
     with tare.load(g.folder / "model.so") as model:
         assert {name: tuple(info.shape) for name, info in model.inputs.items()} == {"x": (2, "n")}
         assert model.run({"x": f32([[1], [2]])})[g.outputs[0]].tolist() == [[1], [2]]
+
+
+def structure(g, tare_command):
+    report = subprocess.run([tare_command, "inspect", g.save(), "--json"], capture_output=True, check=True)
+    return json.loads(report.stdout)["structure"]
+
+
+def test_the_fingerprint_of_a_structure_never_changes(g, tare_command):
+    """Artifacts record it, and later releases compare it with that of a re-exported model."""
+    product = g.Gemm(g.input("x", ["n", 2]), g.weight(2, 2), [1.0, 2.0], alpha=0.5)
+    g.Reshape(product, g.initializer([-1]))
+    recorded = structure(g, tare_command)
+    assert recorded == "df6ad5baaa57f8e0a73bd66c86ea2d75"
+    g.initializers[1].raw_data = np.int64(4).tobytes()
+    assert structure(g, tare_command) != recorded
