@@ -7,6 +7,7 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/folder.h"
+#include "base/options.h"
 #include "driver/artifact.h"
 #include "driver/files.h"
 #include "formats/safetensors.h"
@@ -162,22 +163,11 @@ static void extract_weights(void *context) {
     tare_raise_if_failed(tare_draft_publish(draft_weights(work, &source, entries, work->output_path)));
 }
 
-/* A caller built against a later header may pass more fields, as long as it leaves them at their default. */
-static tare_status copy_options(const tare_compile_options *given, tare_compile_options *out) {
-    if (!given) return TARE_OK;
-    if (given->size < sizeof *out) return tare_fail(TARE_INVALID, "set `size` to sizeof(tare_compile_options)");
-    for (size_t i = sizeof *out; i < given->size; i++) {
-        if (((const char *)given)[i]) return tare_fail(TARE_UNSUPPORTED, "an option needs a later version of Tare");
-    }
-    *out = *given;
-    return TARE_OK;
-}
-
 static tare_status perform(void (*body)(void *context), job *work, const tare_compile_options *options) {
     if (!work->onnx_path || !work->output_path || !*work->output_path) {
         return tare_fail(TARE_INVALID, "the paths of an ONNX file and of the output are both needed");
     }
-    TARE_RETURN_IF_FAILED(copy_options(options, &work->options));
+    TARE_RETURN_IF_FAILED(tare_options_read("tare_compile_options", options, &work->options, sizeof work->options));
     if (work->options.emit_folder && !*work->options.emit_folder) work->options.emit_folder = NULL;
     TARE_RETURN_IF_FAILED(tare_arena_create(work->options.ledger, &work->arena));
     tare_status status = tare_try(body, work);

@@ -48,7 +48,7 @@ static void options_of_a_later_version_are_taken_at_their_default(void **state) 
         tare_compile_options known;
         int64_t later;
     } options = {{.size = sizeof options}, 1};
-    assert_refused(fixture, &options, TARE_UNSUPPORTED, "later version");
+    assert_refused(fixture, &options, TARE_UNSUPPORTED, "this version");
     options.later = 0;
     assert_int_equal(tare_compile_onnx(fixture->onnx, fixture->artifact, &options.known), TARE_OK);
 }
