@@ -81,7 +81,7 @@ const tare_symbol_value *tare_choose_dims(const tare_arguments *arguments, const
 
     tare_symbol_value *dims = TARE_NEW(arena, tare_symbol_value, count);
     const char *refusal = NULL;
-    bool guessed = false;
+    bool guessed = false, in_range = true;
     for (size_t attempt = 0; attempt < TARE_COUNT_OF(guesses); attempt++) {
         for (size_t i = 0; i < count; i++) {
             const tare_symbol_info *symbol = tare_model_symbol(model, i);
@@ -89,12 +89,14 @@ const tare_symbol_value *tare_choose_dims(const tare_arguments *arguments, const
             guess = guess < symbol->min ? symbol->min : guess > symbol->max ? symbol->max : guess;
             dims[i] = (tare_symbol_value){symbol->name, sizes[i] == UNKNOWN ? guess : sizes[i]};
             guessed |= sizes[i] == UNKNOWN;
+            in_range &= dims[i].value >= symbol->min && dims[i].value <= symbol->max;
         }
         tare_budget budget;
         if (tare_model_budget(model, dims, count, &budget) == TARE_OK) return dims;
         if (!refusal) refusal = tare_arena_format(arena, "%s", tare_last_error());
     }
-    tare_raise(TARE_INVALID, "%s%s", refusal, guessed ? "; give each dynamic dim a size with --dim NAME=N" : "");
+    tare_raise(TARE_INVALID, "%s%s", refusal,
+               guessed && in_range ? "; give each dynamic dim a size with --dim NAME=N" : "");
 }
 
 static tare_tensor make_up_input(tare_arena *arena, const tare_model *model, const tare_tensor_info *declared,
