@@ -61,13 +61,30 @@ def test_a_cpu_that_lacks_the_target(cli, source, compiled):
     assert_serves(cli, "native.so", prefix=old)
 
 
+def run_emulated(checkout, folder, artifact):
+    """The runner never calls Jansson, whose symbols stay unresolved."""
+    sources = [path for layer in ("base", "formats", "runtime") for path in checkout.glob(f"src/{layer}/*.c")]
+    flags = ["-std=c11", "-D_GNU_SOURCE", f"-I{checkout}/src", f"-I{checkout}/include"]
+    flags += ["-no-pie", "-Wl,--unresolved-symbols=ignore-all", "-lm", "-o", "runner"]
+    runner = Path(__file__).with_name("emulated_runner.c")
+    subprocess.run(["aarch64-linux-gnu-gcc", runner, *sources, *flags], cwd=folder, check=True)
+    subprocess.run(["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "runner", artifact], cwd=folder, check=True)
+
+
 @on_x86
-def test_cross_compiling_for_neon(cli, source, compiled):
+def test_cross_compiling_for_neon(cli, checkout, source, compiled):
     cli("compile", source, "-o", "arm.so", "--target", "neon", env={"CC": "aarch64-linux-gnu-gcc"})
     assert "AArch64" in read_elf(cli.folder / "arm.so", "--file-header")
     assert_self_contained(cli.folder / "arm.so")
     assert (cli.folder / "arm.safetensors").read_bytes() == compiled.with_suffix(".safetensors").read_bytes()
     assert "arm.so" in cli.refusal("inspect", "arm.so")
+
+    weights, request = small_model.weights(0), small_model.request(13)
+    for name, value in (weights | request).items():
+        np.save(cli.folder / f"{name}.npy", value)
+    run_emulated(checkout, cli.folder, "arm.so")
+    outputs = {name: np.load(cli.folder / f"{name}.npy") for name in ("scores", "mean")}
+    small_model.assert_answers(outputs, weights, request)
 
 
 def test_clang(cli, source):
