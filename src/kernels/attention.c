@@ -6,9 +6,7 @@
 #include "kernels/panel.h"
 #include "kernels/softmax.h"
 
-#ifndef QUERY_BLOCK
-#define QUERY_BLOCK (4 * TARE_TILE_ROWS)
-#endif
+enum { QUERY_BLOCK = 4 * TARE_TILE_ROWS };
 
 typedef struct attention {
     const tare_abi_call *call;

@@ -91,12 +91,16 @@ static void pack_from_columns(tare_matrix source, row_cursor start) {
 }
 
 static void pack_from_rows(tare_matrix source, row_cursor cursor) {
+    /* The processor's own prefetcher does not follow short reads that are pages apart. */
+    const uintptr_t lead_rows = 24, lead = lead_rows * (uintptr_t)source.row_stride * sizeof(float);
     for (int64_t row = 0; row < cursor.taps * cursor.depth; row++) {
         const float *from = source.data + row * source.row_stride;
         float *to = next_row(&cursor);
         int64_t column = 0;
-        for (; source.column_stride == 1 && column + TARE_LANES <= cursor.columns; column += TARE_LANES)
+        for (; source.column_stride == 1 && column + TARE_LANES <= cursor.columns; column += TARE_LANES) {
+            tare_prefetch_far((uintptr_t)(from + column) + lead);
             tare_vec_store(to + column, tare_vec_load(from + column, TARE_LANES), TARE_LANES);
+        }
         for (; column < cursor.columns; column++)
             to[column] = from[column * source.column_stride];
     }

@@ -5,9 +5,7 @@
 #include "kernels/support.h"
 
 /* The most depth, over all taps, that a tile sums before it goes to memory. */
-#ifndef TARE_DEPTH_BLOCK
-#define TARE_DEPTH_BLOCK 512
-#endif
+enum { TARE_DEPTH_BLOCK = 512 };
 
 /* Each group's columns are cut into panels of TARE_TILE_COLUMNS, and the last may be narrower. A panel is cut into
  * blocks of `depth_block`, and the last may be shorter. Nothing is padded:

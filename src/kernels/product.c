@@ -2,17 +2,15 @@
 
 #include <string.h>
 
-/* The columns that one block of the left side serves while it is in the cache, and that `block` is called on. */
-#ifndef COLUMN_BLOCK
-#define COLUMN_BLOCK 256
-#endif
-#define BLOCK_PANELS (COLUMN_BLOCK / TARE_TILE_COLUMNS)
+/* A block of the left side takes at most half of a 512 KiB cache, and stays there while it serves a block of panels.
+ * Their outputs are then what the epilogue's `block` is called on. */
+enum { LEFT_BLOCK_ELEMENTS = 66 * 1024, BLOCK_PANELS = 256 / TARE_TILE_COLUMNS };
 
 /* A product cut into a grid of tasks. */
 typedef struct plan {
     const tare_abi_call *call;
     const tare_product *product;
-    int64_t instances, tiles, panels, group_panels;
+    int64_t instances, tiles, panels, group_panels, block_tiles;
     int64_t instance_parts, row_parts, panel_parts;
 } plan;
 
@@ -74,25 +72,24 @@ static void find_unpacked_right(const worker *w, int64_t k, tare_panel *panel) {
     panel->right = (tare_panel_side){.data = block, .depth_stride = panel->columns};
 }
 
-/* Weights come from memory, since a model's do not fit the cache. Their next block is fetched at an even pace during
- * the arithmetic on this one. */
+/* A model's weights do not fit the cache, so they come from memory. Their next block is fetched at an even pace during
+ * the arithmetic on this one. A lone tile has no time for that, and fetches just ahead of its own reading. */
 static void aim_prefetch(const worker *w, int64_t next_panel, int64_t next_k, tare_panel *panel) {
     const tare_product *product = w->plan->product;
     const tare_layout *layout = &product->layout;
     int64_t prefetches = tare_prefetches(tare_divide_up(panel->columns, TARE_LANES), w->rows.tile_taps * panel->depth);
-    panel->ahead = (uintptr_t)panel;
+    panel->ahead = (uintptr_t)panel; /* with no step, this fetches nothing new */
     panel->ahead_step = 0;
     if (product->form != TARE_RIGHT_PACKED || prefetches == 0) return;
     if (w->rows.tile_taps <= layout->taps) {
         panel->ahead = (uintptr_t)panel->right.data + TARE_STREAM_LEAD;
         panel->ahead_step = 2 * TARE_CACHE_LINE;
-        return;
+    } else if (next_panel < w->panels.end) {
+        panel_place next = place_of(w->plan, next_panel);
+        int64_t elements = tare_least(layout->depth - next_k, layout->depth_block) * layout->taps * next.count;
+        panel->ahead = (uintptr_t)(w->right + tare_layout_offset(layout, next.first, next.count, next_k));
+        panel->ahead_step = tare_least(tare_divide_up(elements * (int64_t)sizeof(float), prefetches), TARE_CACHE_LINE);
     }
-    if (next_panel == w->panels.end) return;
-    panel_place next = place_of(w->plan, next_panel);
-    int64_t elements = tare_least(layout->depth - next_k, layout->depth_block) * layout->taps * next.count;
-    panel->ahead = (uintptr_t)(w->right + tare_layout_offset(layout, next.first, next.count, next_k));
-    panel->ahead_step = tare_least(tare_divide_up(elements * (int64_t)sizeof(float), prefetches), TARE_CACHE_LINE);
 }
 
 static void run_windows(const worker *w, tare_panel *panel) {
@@ -187,7 +184,7 @@ static void run_task(const void *argument, int64_t index, int32_t thread) {
     w.panels = tare_share(p->panels, p->panel_parts, index % p->panel_parts);
     tare_range tiles = tare_share(p->tiles, p->row_parts, index / p->panel_parts % p->row_parts);
     tare_range instances = tare_share(p->instances, p->instance_parts, index / p->panel_parts / p->row_parts);
-    int64_t blocks = tare_divide_up(tiles.end - tiles.begin, TARE_ROW_BLOCK / TARE_TILE_ROWS);
+    int64_t blocks = tare_divide_up(tiles.end - tiles.begin, p->block_tiles);
     for (int64_t instance = instances.begin; instance < instances.end; instance++) {
         find_instance(&w, instance);
         for (int64_t block = 0; block < blocks; block++) {
@@ -238,6 +235,8 @@ void tare_product_run(const tare_abi_call *call, const tare_product *product) {
     p.group_panels = tare_divide_up(layout->columns, TARE_TILE_COLUMNS);
     p.panels = layout->groups * p.group_panels;
     if (p.instances == 0 || p.tiles == 0 || p.panels == 0) return;
+    int64_t block_rows = LEFT_BLOCK_ELEMENTS / tare_least(layout->depth_block, TARE_DEPTH_BLOCK);
+    p.block_tiles = tare_least(block_rows, TARE_ROW_BLOCK) / TARE_TILE_ROWS;
 
     double cycles = (double)p.instances * cycles_for(product, product->rows, layout->groups * layout->columns);
     int64_t tasks = tare_task_count(call, cycles);

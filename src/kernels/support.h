@@ -88,6 +88,17 @@ TARE_INLINE tare_vec tare_vec_multiply_add(tare_vec a, tare_vec b, tare_vec c) {
     return c;
 }
 
+/* The same for one `a` in all lanes. */
+TARE_INLINE tare_vec tare_vec_scale_add(float a, tare_vec b, tare_vec c) {
+#ifdef TARE_TARGET_NEON
+    /* The clobber stops gcc from moving later loads up here, where there is no register for them. */
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(b), "w"(a) : "memory");
+    return c;
+#else
+    return tare_vec_multiply_add(tare_vec_splat(a), b, c);
+#endif
+}
+
 /* Lane i of the result is lane from[i] of `v`. */
 TARE_INLINE tare_vec tare_vec_permute(tare_vec v, tare_mask from) {
     tare_vec result;

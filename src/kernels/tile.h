@@ -17,8 +17,8 @@ typedef struct tare_tile {
 #define TARE_EACH_BELOW(i, count, most)                                                                                \
     TARE_UNROLL for (int64_t i = 0; (i) < (most); (i)++) if ((i) >= (count)) {}                                        \
     else
-#define TARE_EACH_ROW(r, tile) TARE_EACH_BELOW(r, (tile).rows, TARE_TILE_ROWS)
-#define TARE_EACH_VECTOR(v, tile) TARE_EACH_BELOW(v, (tile).vectors, TARE_TILE_VECTORS)
+#define TARE_EACH_ROW(r, tile) TARE_EACH_BELOW (r, (tile).rows, TARE_TILE_ROWS)
+#define TARE_EACH_VECTOR(v, tile) TARE_EACH_BELOW (v, (tile).vectors, TARE_TILE_VECTORS)
 
 TARE_INLINE tare_vec tare_tile_load(tare_tile tile, const float *row, int64_t vector) {
     if (vector < tile.vectors - 1) return tare_vec_load(row + vector * TARE_LANES, TARE_LANES);

@@ -13,8 +13,11 @@
 
 #define TARE_INLINE static inline __attribute__((always_inline, unused))
 
-/* Goes before a loop with a small constant count, so that the arrays it indexes can live in registers. */
-#ifdef __clang__
+/* Goes before a loop with a small constant count, so that the arrays it indexes can live in registers. Under a
+ * sanitizer they cannot, and unrolling would only make the build take minutes. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TARE_UNROLL
+#elif defined(__clang__)
 #define TARE_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define TARE_UNROLL _Pragma("GCC unroll 16")

@@ -8,9 +8,7 @@
 #include "kernels/panel.h"
 
 /* The most rows that share one pass over the right side. */
-#ifndef TARE_ROW_BLOCK
-#define TARE_ROW_BLOCK (22 * TARE_TILE_ROWS)
-#endif
+enum { TARE_ROW_BLOCK = 44 * TARE_TILE_ROWS };
 
 /* The left side of a product. A matrix is an image of one line, under a filter of one tap. */
 typedef struct tare_image {
