@@ -29,14 +29,17 @@ const char *tare_c_buffer(tare_function *f, int buffer) {
     return tare_arena_format(f->arena, "b%d", at);
 }
 
-const char *tare_c_dim(tare_function *f, tare_dim dim) {
-    int64_t constant;
-    if (tare_dim_constant(dim, &constant)) return tare_c_integer(f->arena, constant);
+const char *tare_c_offset(tare_function *f, tare_dim dim) {
     int at = 0;
     while (at < f->dims.count && f->dims.items[at] != dim)
         at++;
     if (at == f->dims.count) TARE_PUSH(f->arena, &f->dims, dim);
     return tare_arena_format(f->arena, "d%d", at);
+}
+
+const char *tare_c_dim(tare_function *f, tare_dim dim) {
+    int64_t constant;
+    return tare_dim_constant(dim, &constant) ? tare_c_integer(f->arena, constant) : tare_c_offset(f, dim);
 }
 
 static void declare_dims(const tare_function *f, const char *array, tare_text *out) {

@@ -29,6 +29,9 @@ TARE_PRINTF(2) void tare_line(tare_function *f, const char *format, ...);
 const char *tare_c_buffer(tare_function *f, int buffer);
 const char *tare_c_dim(tare_function *f, tare_dim dim);
 
+/* A dim that stays out of the text even if it is constant, so that the parts of a split or a concat share code. */
+const char *tare_c_offset(tare_function *f, tare_dim dim);
+
 /* The text, with its marks filled in. */
 const char *tare_function_text(const tare_function *f, const char *name);
 
@@ -38,6 +41,9 @@ const char *tare_function_text(const tare_function *f, const char *name);
 const char *tare_c_operation(tare_arena *arena, tare_opcode opcode, tare_dtype dtype, bool vector,
                              const char *const *operands);
 const char *tare_c_cast(tare_arena *arena, tare_dtype from, tare_dtype to, bool vector, const char *operand);
+
+/* Whether the result must be rounded by TARE_ROUND_HERE to be what the Graph says. */
+bool tare_c_contracts(tare_opcode opcode, tare_dtype dtype);
 
 /* Conversions between an element in memory and its value. */
 const char *tare_c_from_stored(tare_arena *arena, tare_dtype dtype, const char *element);

@@ -10,6 +10,7 @@ typedef struct printer {
     const tare_kernel *k;
     int *first_row; /* for a check, its row of the step's checks; for a size, the row of its first dim */
     bool in_tail;   /* of a row, where only the first n lanes count */
+    bool in_lane;   /* inside a loop over the lanes */
 } printer;
 
 static const tare_expression *expression(const printer *p, int index) {
@@ -25,24 +26,38 @@ static const char *spread(const printer *p, tare_dtype dtype, const char *scalar
 }
 
 static const char *value_of(const printer *p, int index, bool as_vector) {
+    const tare_expression *e = expression(p, index);
+    if (p->in_lane && e->vector) {
+        return tare_arena_format(p->arena, e->dtype == TARE_BOOL ? "(e%d[lane] != 0)" : "e%d[lane]", index);
+    }
     const char *name = tare_arena_format(p->arena, "e%d", index);
-    return as_vector && !expression(p, index)->vector ? spread(p, expression(p, index)->dtype, name) : name;
+    return as_vector && !e->vector ? spread(p, e->dtype, name) : name;
+}
+
+/* Returns the printer for the loop's body. The caller closes the loop. */
+static printer open_lanes(const printer *p) {
+    tare_line(p->f, "for (int lane = 0; lane < n; lane++) {");
+    printer inside = *p;
+    inside.in_lane = true;
+    return inside;
 }
 
 /* ---- Accesses ---- */
 
-static void add_term(const printer *p, tare_text *sum, char letter, int number, tare_dim stride) {
+static void add_term(const printer *p, tare_text *sum, const char *count, tare_dim stride) {
     if (tare_dim_is(stride, 0)) return;
-    tare_text_print(sum, "%s%c%d", sum->length ? " + " : "", letter, number);
+    tare_text_print(sum, "%s%s", sum->length ? " + " : "", count);
     if (!tare_dim_is(stride, 1)) tare_text_print(sum, " * %s", tare_c_dim(p->f, stride));
 }
 
 static const char *position_of(const printer *p, const tare_access *access, int index) {
     tare_text sum = {.arena = p->arena};
-    if (!tare_dim_is(access->offset, 0)) tare_text_print(&sum, "%s", tare_c_dim(p->f, access->offset));
-    for (int axis = 0; axis < p->k->domain.rank; axis++)
-        add_term(p, &sum, 'i', axis, access->strides[axis]);
-    if (access->index_stride) add_term(p, &sum, 'e', index, access->index_stride);
+    if (!tare_dim_is(access->offset, 0)) tare_text_print(&sum, "%s", tare_c_offset(p->f, access->offset));
+    for (int axis = 0; axis < p->k->domain.rank; axis++) {
+        const char *format = p->in_lane && axis == p->k->vector_axis ? "(i%d + lane)" : "i%d";
+        add_term(p, &sum, tare_arena_format(p->arena, format, axis), access->strides[axis]);
+    }
+    if (access->index_stride) add_term(p, &sum, value_of(p, index, false), access->index_stride);
     return sum.length ? tare_text_string(&sum) : "0";
 }
 
@@ -60,18 +75,26 @@ static const char *vector_transfer(const printer *p, tare_dtype dtype, const cha
     return tare_arena_format(p->arena, "%s_%s_strided(&%s, %s", type, verb, element, tare_c_dim(p->f, stride));
 }
 
-static void print_store(const printer *p, const tare_store *store) {
-    const tare_access *access = &p->k->accesses.items[store->access];
+static void print_scalar_store(const printer *p, const tare_store *store) {
     tare_dtype dtype = expression(p, store->value)->dtype;
-    if (p->k->vector_axis != TARE_NONE && !(store->per_row && p->k->vector_axis >= p->k->parallel_rank)) {
-        const char *start = vector_transfer(p, dtype, "store", access, store->index);
-        tare_line(p->f, "%s, %s, n);", start, value_of(p, store->value, true));
-        return;
-    }
-    const char *element = element_of(p, access, store->index);
+    const char *element = element_of(p, &p->k->accesses.items[store->access], store->index);
     const char *operands[] = {element, value_of(p, store->value, false)};
     const char *value = tare_c_operation(p->arena, store->combine, dtype, false, operands);
     tare_line(p->f, "%s = %s;", element, tare_c_to_stored(p->arena, dtype, value));
+}
+
+static void print_store(const printer *p, const tare_store *store) {
+    tare_dtype dtype = expression(p, store->value)->dtype;
+    if (p->k->vector_axis == TARE_NONE || (store->per_row && p->k->vector_axis >= p->k->parallel_rank)) {
+        print_scalar_store(p, store);
+    } else if (tare_has_vector_type(dtype)) {
+        const char *start = vector_transfer(p, dtype, "store", &p->k->accesses.items[store->access], store->index);
+        tare_line(p->f, "%s, %s, n);", start, value_of(p, store->value, true));
+    } else {
+        printer inside = open_lanes(p);
+        print_scalar_store(&inside, store);
+        tare_line(p->f, "}");
+    }
 }
 
 /* ---- Reductions and scans, each with an accumulator named after it ---- */
@@ -81,7 +104,7 @@ static bool accumulates(const tare_expression *e) {
 }
 
 static bool has_lanes(const printer *p, const tare_expression *e) {
-    return e->vector || p->k->vector_axis >= p->k->parallel_rank;
+    return !e->by_lane && (e->vector || p->k->vector_axis >= p->k->parallel_rank);
 }
 
 static bool sums_in_blocks(const printer *p, const tare_expression *e) {
@@ -105,7 +128,7 @@ static void start_accumulator(const printer *p, int index) {
 static void accumulate(const printer *p, int index) {
     const tare_expression *e = expression(p, index);
     const char *operands[] = {tare_arena_format(p->arena, "a%d", index), value_of(p, e->operands[0], has_lanes(p, e))};
-    if (p->in_tail) {
+    if (p->in_tail && !p->in_lane) {
         operands[1] =
             tare_arena_format(p->arena, "tare_vec_select(tare_mask_first(n), %s, %s)", operands[1], identity_of(p, e));
     }
@@ -129,11 +152,12 @@ static void finish_reduction(const printer *p, int index) {
 
 static const char *spell_map(const printer *p, const tare_expression *e) {
     const char *operands[3] = {0};
+    bool vector = e->vector && !p->in_lane;
     for (int i = 0; i < e->operand_count; i++)
-        operands[i] = value_of(p, e->operands[i], e->vector);
+        operands[i] = value_of(p, e->operands[i], vector);
     tare_dtype dtype = expression(p, e->operands[e->operand_count - 1])->dtype;
-    if (e->opcode == TARE_CAST) return tare_c_cast(p->arena, dtype, e->dtype, e->vector, operands[0]);
-    return tare_c_operation(p->arena, e->opcode, dtype, e->vector, operands);
+    if (e->opcode == TARE_CAST) return tare_c_cast(p->arena, dtype, e->dtype, vector, operands[0]);
+    return tare_c_operation(p->arena, e->opcode, dtype, vector, operands);
 }
 
 static const char *spell_read(const printer *p, int index) {
@@ -144,7 +168,8 @@ static const char *spell_read(const printer *p, int index) {
     if (e->kind == TARE_EXPRESSION_SIZE) {
         return tare_arena_format(p->arena, "call->dims[%d + %s]", p->first_row[index], position_of(p, access, at));
     }
-    if (e->vector) return tare_arena_format(p->arena, "%s, n)", vector_transfer(p, e->dtype, "load", access, at));
+    if (e->vector && !p->in_lane)
+        return tare_arena_format(p->arena, "%s, n)", vector_transfer(p, e->dtype, "load", access, at));
     return tare_c_from_stored(p->arena, e->dtype, element_of(p, access, at));
 }
 
@@ -155,20 +180,38 @@ static const char *spell(const printer *p, int index) {
     case TARE_EXPRESSION_MAP: return spell_map(p, e);
     case TARE_EXPRESSION_SCAN: return tare_arena_format(p->arena, "a%d", index);
     case TARE_EXPRESSION_CHECK:
-        return tare_arena_format(p->arena, "tare_check(call, %d, e%d, %s, %d)", p->first_row[index], e->operands[0],
-                                 tare_c_dim(p->f, e->node->attributes.limit), e->node->attributes.flag);
+        return tare_arena_format(p->arena, "tare_check(call, %d, %s, %s, %d)", p->first_row[index],
+                                 value_of(p, e->operands[0], false), tare_c_dim(p->f, e->node->attributes.limit),
+                                 e->node->attributes.flag);
     default: return spell_read(p, index);
     }
+}
+
+static void print_expression(const printer *p, int index) {
+    const tare_expression *e = expression(p, index);
+    if (accumulates(e)) accumulate(p, index);
+    if (e->kind == TARE_EXPRESSION_REDUCE) return;
+    const char *name = p->in_lane ? "element" : value_of(p, index, false);
+    tare_line(p->f, "%s %s = %s;", type_of(e->dtype, e->vector && !p->in_lane), name, spell(p, index));
+    if (e->kind == TARE_EXPRESSION_MAP && tare_c_contracts(e->opcode, e->dtype))
+        tare_line(p->f, "TARE_ROUND_HERE(%s);", name);
+}
+
+static void print_by_lane(const printer *p, int index) {
+    const tare_expression *e = expression(p, index);
+    bool in_register = tare_has_vector_type(e->dtype);
+    if (e->vector)
+        tare_line(p->f, "%s e%d%s = {0};", type_of(e->dtype, in_register), index, in_register ? "" : "[TARE_LANES]");
+    printer inside = open_lanes(p);
+    print_expression(&inside, index);
+    if (e->vector) tare_line(p->f, "e%d[lane] = %selement;", index, e->dtype == TARE_BOOL ? "-" : "");
+    tare_line(p->f, "}");
 }
 
 static void print_statements(const printer *p, const tare_stage *stage) {
     for (int i = 0; i < stage->expressions.count; i++) {
         int index = stage->expressions.items[i];
-        const tare_expression *e = expression(p, index);
-        if (accumulates(e)) accumulate(p, index);
-        if (e->kind == TARE_EXPRESSION_REDUCE) continue;
-        tare_line(p->f, "%s e%d = %s;", type_of(e->dtype, e->vector), index, spell(p, index));
-        if (e->rounded) tare_line(p->f, "TARE_ROUND_HERE(e%d);", index);
+        (expression(p, index)->by_lane ? print_by_lane : print_expression)(p, index);
     }
     for (int i = 0; i < stage->stores.count; i++)
         print_store(p, &p->k->stores.items[stage->stores.items[i]]);
@@ -238,7 +281,7 @@ static void print_stages(const printer *p, const tare_stage *stages) {
 }
 
 static printer start(tare_function *f, const tare_kernel *k) {
-    printer p = {f, f->arena, k, TARE_NEW(f->arena, int, k->expressions.count), false};
+    printer p = {f, f->arena, k, TARE_NEW(f->arena, int, k->expressions.count), false, false};
     for (int i = 0; i < k->expressions.count; i++) {
         const tare_expression *e = expression(&p, i);
         p.first_row[i] = e->kind == TARE_EXPRESSION_CHECK ? f->checks.count : f->dims.count;

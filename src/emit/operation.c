@@ -9,11 +9,12 @@ typedef struct spelling {
     const char *natural; /* for unsigned integers, where it differs from `integer` */
     const char *vector;  /* on floats */
     const char *mask;    /* on bools */
+    bool contracts;      /* it ends in a multiplication, which cc could fuse with an addition that follows */
 } spelling;
 
 #define OPERATOR(symbol) .scalar = "$0 " symbol " $1", .vector = "$0 " symbol " $1"
 #define BITWISE(symbol) .scalar = "$0 " symbol " $1", .mask = "$0 " symbol " $1"
-#define TUNED(name) .scalar = name "$f($0)", .vector = "tare_vec_" name "($0)"
+#define TUNED(name) .scalar = name "$f($0)", .vector = "tare_vec_" name "($0)", .contracts = true
 #define LIBM(name) .scalar = name "$f($0)", .vector = "tare_vec_apply(" name "f, $0)"
 
 static const spelling spellings[TARE_OPCODE_COUNT] = {
@@ -45,13 +46,13 @@ static const spelling spellings[TARE_OPCODE_COUNT] = {
     [TARE_ROUND] = {.scalar = "nearbyint$f($0)", .vector = "tare_vec_round($0)"},
     [TARE_ADD] = {OPERATOR("+")},
     [TARE_SUB] = {OPERATOR("-")},
-    [TARE_MUL] = {OPERATOR("*")},
+    [TARE_MUL] = {OPERATOR("*"), .contracts = true},
     [TARE_DIV] = {OPERATOR("/"), .integer = "tare_divide($0, $1)", .natural = "$1 ? $0 / $1 : 0"},
     [TARE_REM] = {.scalar = "fmod$f($0, $1)",
                   .integer = "tare_remainder($0, $1)",
                   .natural = "$1 ? $0 % $1 : 0",
                   .vector = "tare_vec_remainder($0, $1)"},
-    [TARE_POW] = {.scalar = "pow$f($0, $1)", .vector = "tare_vec_pow($0, $1)"},
+    [TARE_POW] = {.scalar = "pow$f($0, $1)", .vector = "tare_vec_pow($0, $1)", .contracts = true},
     [TARE_MIN] = {.scalar = "$0 < $1 || $0 != $0 ? $0 : $1", .vector = "tare_vec_min($0, $1)", .mask = "$0 & $1"},
     [TARE_MAX] = {.scalar = "$0 > $1 || $0 != $0 ? $0 : $1", .vector = "tare_vec_max($0, $1)", .mask = "$0 | $1"},
     [TARE_EQ] = {OPERATOR("=="), .mask = "$0 == $1"},
@@ -93,6 +94,10 @@ const char *tare_c_operation(tare_arena *arena, tare_opcode opcode, tare_dtype d
         }
     }
     return tare_text_string(&out);
+}
+
+bool tare_c_contracts(tare_opcode opcode, tare_dtype dtype) {
+    return spellings[opcode].contracts && tare_dtype_is_float(dtype);
 }
 
 static bool is_half(tare_dtype dtype) {

@@ -133,7 +133,8 @@ static const char *print_function(tare_emitter *e, const tare_function *f) {
 }
 
 static void add_step(program_printer *p, const tare_step *step) {
-    tare_arena *arena = p->e->arena;
+    tare_arena *arena = p->e->scratch;
+    tare_arena_reset(arena);
     tare_function f = {.arena = arena, .program = p->program, .text.arena = arena};
     if (step->call) {
         tare_emit_tuned(&f, step);

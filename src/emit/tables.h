@@ -7,6 +7,7 @@
 
 typedef struct tare_emitter {
     tare_arena *arena;
+    tare_arena *scratch; /* for the text of one step, most of which turns out to be known */
     tare_text *source, *constants;
     tare_table printed;          /* text to the name that it has */
     tare_table constant_offsets; /* address and size to an offset, as text */

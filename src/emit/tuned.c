@@ -13,7 +13,7 @@ static const char *pointer(tare_function *f, const tare_access *access) {
     if (access->buffer == TARE_NONE) return "0";
     const char *buffer = tare_c_buffer(f, access->buffer);
     if (tare_dim_is(access->offset, 0)) return buffer;
-    return tare_arena_format(f->arena, "%s + %s", buffer, tare_c_dim(f, access->offset));
+    return tare_arena_format(f->arena, "%s + %s", buffer, tare_c_offset(f, access->offset));
 }
 
 /* The initializer of a pointer and `count` strides, from `first_axis`. */
@@ -44,7 +44,7 @@ static void print_epilogue(tare_function *f, const tare_step *step) {
     static const struct {
         const char *field, *stride_field;
         int stride_axis;
-    } terms[TARE_TERM_COUNT] = {
+    } terms[TARE_ROLE_COUNT] = {
         {"scale = ", "scale_stride", 1},
         {"bias = ", NULL, 0},
         {"residual = ", "residual_stride", 0},
@@ -52,13 +52,16 @@ static void print_epilogue(tare_function *f, const tare_step *step) {
         {"high = *", NULL, 0},
     };
     tare_line(f, "tare_epilogue epilogue = {.low = -INFINITY, .high = INFINITY};");
-    for (int role = 0; role < TARE_TERM_COUNT; role++) {
+    for (int role = 0; role < TARE_ROLE_COUNT; role++) {
         const tare_access *term = &step->call->terms[role];
         if (term->buffer == TARE_NONE) continue;
         tare_line(f, "epilogue.%s(%s);", terms[role].field, pointer(f, term));
         if (!terms[role].stride_field) continue;
         tare_line(f, "epilogue.%s = %s;", terms[role].stride_field,
                   tare_c_dim(f, term->strides[terms[role].stride_axis]));
+    }
+    if (step->call->terms[TARE_ROLE_LOW].buffer != TARE_NONE || step->call->terms[TARE_ROLE_HIGH].buffer != TARE_NONE) {
+        tare_line(f, "tare_spread_nan_bounds(&epilogue);");
     }
     if (step->kernel) tare_line(f, "epilogue.block = " TARE_MARK_NAME "_block;");
 }

@@ -12,7 +12,7 @@ _Noreturn static void too_complex(void) {
 }
 
 static tare_dim fitted(tare_dim dim) {
-    if (!dim) tare_raise(TARE_INVALID, "a size overflows 64 bits");
+    if (!dim) tare_raise(TARE_UNSUPPORTED, "a size overflows 64 bits");
     return dim;
 }
 
@@ -70,9 +70,14 @@ static bool scale_terms(tare_dim dim, int64_t scale, tare_term *out) {
     return true;
 }
 
+static bool sum_fits(tare_dim a, tare_dim b) {
+    return a->size + b->size <= MAX_SIZE && a->term_count + b->term_count <= MAX_TERMS;
+}
+
 tare_dim tare_polynomial_combine(tare_dims *dims, tare_dim a, int64_t a_scale, tare_dim b, int64_t b_scale) {
-    tare_term terms[2 * MAX_TERMS];
-    if (!a || !b || !scale_terms(a, a_scale, terms) || !scale_terms(b, b_scale, terms + a->term_count)) return NULL;
+    tare_term terms[MAX_TERMS];
+    if (!a || !b || !sum_fits(a, b)) return NULL;
+    if (!scale_terms(a, a_scale, terms) || !scale_terms(b, b_scale, terms + a->term_count)) return NULL;
     return tare_polynomial_sum(dims, terms, a->term_count + b->term_count);
 }
 
@@ -107,10 +112,12 @@ tare_dim tare_dim_symbol(tare_dims *dims, const char *name, int64_t min, int64_t
 }
 
 tare_dim tare_dim_add(tare_dims *dims, tare_dim a, tare_dim b) {
+    if (!sum_fits(a, b)) too_complex();
     return fitted(tare_polynomial_combine(dims, a, 1, b, 1));
 }
 
 tare_dim tare_dim_sub(tare_dims *dims, tare_dim a, tare_dim b) {
+    if (!sum_fits(a, b)) too_complex();
     return fitted(tare_polynomial_combine(dims, a, 1, b, -1));
 }
 

@@ -66,7 +66,7 @@ typedef struct tare_dims {
     tare_table polynomials, atoms, guarded;
 } tare_dims;
 
-/* ---- Arithmetic. An overflow raises. ---- */
+/* ---- Arithmetic. An overflow, or a result that is too complex, raises TARE_UNSUPPORTED. ---- */
 
 tare_dim tare_dim_of(tare_dims *dims, int64_t value);
 

@@ -198,6 +198,25 @@ static tare_value fold_dims(tare_builder *b, const tare_node *node, int64_t coun
     return tare_typed_dim_tensor(b, node->dtype, &node->shape, result);
 }
 
+typedef struct attempt {
+    tare_builder *b;
+    const tare_node *node;
+    tare_value result;
+} attempt;
+
+static void attempt_dims(void *context) {
+    attempt *a = context;
+    a->result = fold_dims(a->b, a->node, tare_shape_static_count(&a->node->shape));
+}
+
+/* Arithmetic that grows too large or too complex for dims can still be done by the run. */
+static tare_value try_fold_dims(tare_builder *b, const tare_node *node) {
+    attempt a = {b, node, NULL};
+    tare_status status = tare_try(attempt_dims, &a);
+    if (status != TARE_UNSUPPORTED) tare_raise_if_failed(status);
+    return a.result;
+}
+
 static tare_value fold_constants(tare_builder *b, const tare_node *node) {
     tare_array *operands = TARE_NEW(b->arena, tare_array, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
@@ -219,5 +238,5 @@ tare_value tare_fold_node(tare_builder *b, const tare_node *node) {
         if (op != TARE_OP_CONST && op != TARE_OP_DIM) return NULL;
         constant = constant && op == TARE_OP_CONST;
     }
-    return constant ? fold_constants(b, node) : fold_dims(b, node, count);
+    return constant ? fold_constants(b, node) : try_fold_dims(b, node);
 }

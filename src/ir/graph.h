@@ -20,6 +20,7 @@ typedef struct tare_shape {
 typedef uint32_t tare_axes;
 #define TARE_AXIS(axis) ((tare_axes)1 << (axis))
 
+/* The order matters: leaves, elementwise ops, views, the other ops of generated loops, and then tuned ops. */
 typedef enum tare_op {
     TARE_OP_INPUT,
     TARE_OP_WEIGHT,

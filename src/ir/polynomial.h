@@ -7,7 +7,7 @@
 /* Interns the sum of `terms`, which it reorders. Null if a coefficient overflows. */
 tare_dim tare_polynomial_sum(tare_dims *dims, tare_term *terms, int count);
 
-/* a * a_scale + b * b_scale. Null on overflow, or if either is null. */
+/* a * a_scale + b * b_scale. Null if that overflows or is too complex, or if either is null. */
 tare_dim tare_polynomial_combine(tare_dims *dims, tare_dim a, int64_t a_scale, tare_dim b, int64_t b_scale);
 
 /* The atom as it is, with no attempt to simplify it. */

@@ -26,6 +26,12 @@ void tare_for_spans(const tare_abi_call *call, tare_span *span, int64_t count, i
     }
 }
 
+void tare_spread_nan_bounds(tare_epilogue *epilogue) {
+    static const float nan = NAN;
+    if (!isnan(epilogue->low) && !isnan(epilogue->high)) return;
+    *epilogue = (tare_epilogue){.scale = &nan, .low = -INFINITY, .high = INFINITY};
+}
+
 typedef union float_bits {
     float value;
     uint32_t bits;

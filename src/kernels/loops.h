@@ -4,15 +4,18 @@
 
 #include <math.h>
 
+#include "kernels/kernels.h"
 #include "kernels/maths.h"
 #include "kernels/vector.h"
-#include "tare/abi.h"
 
 typedef void tare_span(const tare_abi_call *call, int64_t begin, int64_t end);
 
 /* Covers [0, count) with spans, in parallel. Each position is `elements` of work. The spans do not depend on the
  * number of threads, and with `whole_vectors` all but the last have a multiple of TARE_LANES positions. */
 void tare_for_spans(const tare_abi_call *call, tare_span *span, int64_t count, int64_t elements, bool whole_vectors);
+
+/* The kernels' clamp ignores a bound of NaN, which min and max do not. This makes such an epilogue scale by NaN. */
+void tare_spread_nan_bounds(tare_epilogue *epilogue);
 
 /* Makes the compiler round a float, or a vector of them, here, instead of contracting it into a later addition. */
 #if defined(__x86_64__)

@@ -49,33 +49,31 @@ static bool moves_along(const tare_kernel *k, int access, int axis) {
     return access != TARE_NONE && !tare_dim_is(k->accesses.items[access].strides[axis], 0);
 }
 
-static bool has_vector_type(tare_dtype dtype) {
-    return dtype == TARE_F32 || dtype == TARE_BOOL;
-}
-
-/* Marks what differs between lanes along `axis`. Fails if any of it has no vector form. */
+/* Marks what differs between lanes along `axis`. Fails if vectors cannot be used there, or would gain nothing. */
 static bool mark_vectors(tare_kernel *k, int axis) {
-    bool along_row = axis >= k->parallel_rank, possible = !k->serial;
+    bool along_row = axis >= k->parallel_rank, possible = !k->serial, any_by_lane = false, any_arithmetic = false;
     for (int i = 0; i < k->expressions.count; i++) {
         tare_expression *e = &k->expressions.items[i];
-        e->vector = moves_along(k, e->access, axis);
-        for (int j = 0; j < e->operand_count; j++)
-            e->vector = e->vector || k->expressions.items[e->operands[j]].vector;
+        bool reduces = e->kind == TARE_EXPRESSION_REDUCE, scans = e->kind == TARE_EXPRESSION_SCAN;
+        bool plain =
+            reduces || scans ? e->dtype == TARE_F32 : tare_has_vector_type(e->dtype) && e->kind != TARE_EXPRESSION_SIZE;
+        bool varies = moves_along(k, e->access, axis) || (reduces && along_row);
+        for (int j = 0; j < e->operand_count; j++) {
+            const tare_expression *operand = &k->expressions.items[e->operands[j]];
+            varies = varies || operand->vector;
+            plain = plain && (!operand->vector || tare_has_vector_type(operand->dtype));
+        }
+        e->vector = varies && !(reduces && along_row);
+        e->by_lane = varies && !plain;
 
-        if (e->kind == TARE_EXPRESSION_REDUCE && (e->vector || along_row)) possible = possible && e->dtype == TARE_F32;
-        if (e->kind == TARE_EXPRESSION_REDUCE && along_row) e->vector = false;
-        if (e->kind == TARE_EXPRESSION_SCAN) possible = false;
-        if (e->vector && (!has_vector_type(e->dtype) || e->kind == TARE_EXPRESSION_SIZE)) possible = false;
+        if ((scans && along_row) || ((reduces || scans) && e->vector && e->by_lane)) possible = false;
+        any_by_lane = any_by_lane || e->by_lane;
+        any_arithmetic = any_arithmetic || (varies && plain && e->kind >= TARE_EXPRESSION_MAP && e->dtype == TARE_F32);
     }
-    for (int i = 0; i < k->stores.count; i++) {
-        const tare_store *store = &k->stores.items[i];
-        if (!(along_row && store->per_row))
-            possible = possible && has_vector_type(k->expressions.items[store->value].dtype);
-    }
-    return possible;
+    return possible && (any_arithmetic || !any_by_lane);
 }
 
-/* Roughly the instructions for each element. */
+/* Roughly the instructions for each element, with the expressions marked for `axis`. */
 static double vector_cost(const tare_kernel *k, int axis) {
     int64_t lanes;
     if (!tare_dim_constant(k->domain.dims[axis], &lanes) || lanes > ASSUMED_LANES || lanes < 1) lanes = ASSUMED_LANES;
@@ -83,13 +81,16 @@ static double vector_cost(const tare_kernel *k, int axis) {
     for (int i = 0; i < k->accesses.count; i++) {
         if (moves_along(k, i, axis) && !tare_dim_is(k->accesses.items[i].strides[axis], 1)) cost += 2.0 * (double)lanes;
     }
+    for (int i = 0; i < k->expressions.count; i++)
+        cost += k->expressions.items[i].by_lane ? (double)lanes : 0;
     return cost / (double)lanes;
 }
 
 static void set_vector_axis(tare_kernel *k, int axis) {
     k->vector_axis = axis != TARE_NONE && mark_vectors(k, axis) ? axis : TARE_NONE;
-    for (int i = 0; k->vector_axis == TARE_NONE && i < k->expressions.count; i++)
-        k->expressions.items[i].vector = false;
+    for (int i = 0; k->vector_axis == TARE_NONE && i < k->expressions.count; i++) {
+        k->expressions.items[i].vector = k->expressions.items[i].by_lane = false;
+    }
 }
 
 static void choose_vector_axis(tare_kernel *k) {
@@ -163,14 +164,9 @@ static void add_stage(tare_arena *arena, tare_kernel *k, const timing *times, in
 
 static void form_stages(tare_arena *arena, tare_kernel *k) {
     const timing *times = time_expressions(arena, k);
-    int last = 0, last_sweep = 0;
+    int last = 0;
     for (int i = 0; i < k->expressions.count; i++) {
         if (times[i].ready > last) last = times[i].ready;
-        if (times[i].sweeps && times[i].ready > last_sweep) last_sweep = times[i].ready;
-    }
-    for (int i = 0; i < k->expressions.count; i++) {
-        tare_expression *e = &k->expressions.items[i];
-        e->rounded = e->kind == TARE_EXPRESSION_MAP && tare_dtype_is_float(e->dtype) && times[i].ready < last_sweep;
     }
     for (int number = 0; number <= last; number++) {
         add_stage(arena, k, times, number, false);

@@ -17,6 +17,7 @@ typedef struct tare_access {
     tare_dim index_stride; /* null, or the stride of an index that is computed */
 } tare_access;
 
+/* Those from MAP on compute; the others read. */
 typedef enum tare_expression_kind {
     TARE_EXPRESSION_LITERAL,
     TARE_EXPRESSION_LOAD,     /* the access's element; operand 0, if any, is the index */
@@ -39,7 +40,7 @@ typedef struct tare_expression {
     const char *subject; /* of a check's message */
 
     bool vector;  /* it has a lane for each of several positions along the vector axis */
-    bool rounded; /* it must not be contracted into its users, since each sweep has to see the same bits */
+    bool by_lane; /* no vector instruction does it, so a loop over the lanes does */
 } tare_expression;
 
 typedef struct tare_store {
@@ -66,6 +67,11 @@ typedef struct tare_kernel {
     TARE_LIST(tare_store) stores;
     TARE_LIST(tare_stage) stages;
 } tare_kernel;
+
+/* Whether lanes of this dtype are held in a vector register, and not in an array. */
+static inline bool tare_has_vector_type(tare_dtype dtype) {
+    return dtype == TARE_F32 || dtype == TARE_BOOL;
+}
 
 /* Completes a kernel that has its domain, accesses, expressions and stores: merges and orders its axes, chooses the
  * vector axis and forms the stages. */

@@ -62,7 +62,8 @@ static void add_step(tare_lowering *l, tare_kernel *k, tare_axes row_axes, tare_
 
 static tare_view placed(tare_lowering *l, const tare_group *group, tare_view view, bool per_row) {
     tare_view result;
-    TARE_ASSERT(tare_group_place(l->dims, group, &view, per_row, &result));
+    bool fits = tare_group_place(l->dims, group, &view, per_row, &result);
+    TARE_ASSERT(fits);
     return result;
 }
 

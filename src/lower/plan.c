@@ -12,7 +12,8 @@ static const int64_t typical_sizes[] = {64, 1, 512};
 typedef struct item {
     int buffer;
     double sizes[SAMPLES];
-    double key, offset;
+    double key;    /* to sort by: before it is placed, its negated size; after, its offset */
+    double offset; /* at the sample whose waste is being measured */
     bool placed;
     TARE_LIST(struct item *) rivals; /* those live at the same time */
 } item;
@@ -121,6 +122,21 @@ static double waste(const planner *p) {
     return worst;
 }
 
+/* Highest first. A rival is left out if it lies below one that is listed, or else wide graphs have quadratic lists. */
+static void list_below(const planner *p, item *it) {
+    tare_program_buffer *buffers = p->program->buffers.items;
+    tare_int_list *below = &buffers[it->buffer].below;
+    sort_by_key(it->rivals.items, it->rivals.count);
+    for (int i = it->rivals.count - 1; i >= 0; i--) {
+        item *rival = it->rivals.items[i];
+        bool needed = is_below(rival, it);
+        for (int j = 0; needed && j < below->count; j++) {
+            needed = !tare_live_together(&buffers[below->items[j]], &buffers[rival->buffer]);
+        }
+        if (needed) TARE_PUSH(p->arena, below, rival->buffer);
+    }
+}
+
 void tare_plan_memory(tare_program *program) {
     planner p = {.arena = program->graph->dims->arena, .program = program};
     find_items(&p);
@@ -140,11 +156,7 @@ void tare_plan_memory(tare_program *program) {
     place(&p, best);
 
     for (int i = 0; i < p.items.count; i++) {
-        item *it = p.items.items[i];
-        TARE_PUSH(p.arena, &program->placement, it->buffer);
-        for (int j = 0; j < it->rivals.count; j++) {
-            item *rival = it->rivals.items[j];
-            if (is_below(rival, it)) TARE_PUSH(p.arena, &program->buffers.items[it->buffer].below, rival->buffer);
-        }
+        TARE_PUSH(p.arena, &program->placement, p.items.items[i]->buffer);
+        list_below(&p, p.items.items[i]);
     }
 }

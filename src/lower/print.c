@@ -14,8 +14,11 @@ static void print_access(const tare_dims *dims, const tare_access *access, int r
 static void print_expression(const tare_dims *dims, const tare_kernel *k, int index, tare_text *out) {
     static const char *const kinds[] = {"", "load ", "position ", "size ", "", "check", "reduce ", "scan "};
     const tare_expression *e = &k->expressions.items[index];
-    tare_text_print(out, "    e%d: %s%s = %s", index, e->vector ? "vector " : "", tare_dtype_info(e->dtype)->name,
-                    kinds[e->kind]);
+    tare_text_print(out, "    e%d: %s%s = %s", index,
+                    e->by_lane  ? "by lane "
+                    : e->vector ? "vector "
+                                : "",
+                    tare_dtype_info(e->dtype)->name, kinds[e->kind]);
     if (e->access != TARE_NONE) {
         print_access(dims, &k->accesses.items[e->access], k->domain.rank, out);
     } else if (e->kind != TARE_EXPRESSION_LITERAL) {
@@ -54,12 +57,12 @@ static void print_kernel(const tare_dims *dims, const tare_kernel *k, tare_text 
 }
 
 static void print_call(const tare_tuned_call *call, tare_text *out) {
-    static const char *const roles[TARE_TERM_COUNT] = {"scale", "bias", "residual", "low", "high"};
+    static const char *const roles[TARE_ROLE_COUNT] = {"scale", "bias", "residual", "low", "high"};
     tare_text_print(out, "  b%d <-", call->output);
     for (int i = 0; i < TARE_ATTENTION_OPERANDS; i++) {
         if (call->operands[i].buffer != TARE_NONE) tare_text_print(out, " b%d", call->operands[i].buffer);
     }
-    for (int i = 0; i < TARE_TERM_COUNT; i++) {
+    for (int i = 0; i < TARE_ROLE_COUNT; i++) {
         if (call->terms[i].buffer != TARE_NONE) tare_text_print(out, " %s=b%d", roles[i], call->terms[i].buffer);
     }
     tare_text_print(out, "\n");

@@ -21,21 +21,25 @@ typedef struct tare_program_buffer {
     tare_int_list below; /* a workspace buffer starts at the highest end of these */
 } tare_program_buffer;
 
+static inline bool tare_live_together(const tare_program_buffer *a, const tare_program_buffer *b) {
+    return a->first_step <= b->last_step && b->first_step <= a->last_step;
+}
+
 /* What a product's kernel does while the result is in registers, in this order. */
-typedef enum tare_term_role {
-    TARE_TERM_SCALE,
-    TARE_TERM_BIAS,
-    TARE_TERM_RESIDUAL,
-    TARE_TERM_LOW,
-    TARE_TERM_HIGH,
-    TARE_TERM_COUNT
-} tare_term_role;
+typedef enum tare_epilogue_role {
+    TARE_ROLE_SCALE,
+    TARE_ROLE_BIAS,
+    TARE_ROLE_RESIDUAL,
+    TARE_ROLE_LOW,
+    TARE_ROLE_HIGH,
+    TARE_ROLE_COUNT
+} tare_epilogue_role;
 
 /* A matmul, conv, attention or pack. An access that is not needed has no buffer. */
 typedef struct tare_tuned_call {
     tare_value node;
     tare_access operands[TARE_ATTENTION_OPERANDS]; /* the left side of a matmul by a matrix is seen as a matrix */
-    tare_access terms[TARE_TERM_COUNT];            /* over [rows, columns] */
+    tare_access terms[TARE_ROLE_COUNT];            /* over [rows, columns] */
     int output;
 } tare_tuned_call;
 

@@ -25,19 +25,19 @@ static int only_reader(tare_lowering *l, const epilogue *e, int *position) {
     return reads == 1 ? reader : TARE_NONE;
 }
 
-static bool fits_role(tare_term_role role, const tare_view *term) {
+static bool fits_role(tare_epilogue_role role, const tare_view *term) {
     bool same_rows = tare_dim_is(term->strides[0], 0), same_columns = tare_dim_is(term->strides[1], 0);
     bool dense_columns = tare_dim_is(term->strides[1], 1) || tare_dim_is(term->shape.dims[1], 1);
     switch (role) {
-    case TARE_TERM_SCALE: return same_rows && (same_columns || dense_columns);
-    case TARE_TERM_BIAS: return same_rows && dense_columns;
-    case TARE_TERM_RESIDUAL: return dense_columns;
+    case TARE_ROLE_SCALE: return same_rows && (same_columns || dense_columns);
+    case TARE_ROLE_BIAS: return same_rows && dense_columns;
+    case TARE_ROLE_RESIDUAL: return dense_columns;
     default: return same_rows && same_columns;
     }
 }
 
-static tare_access take_term(tare_lowering *l, epilogue *e, tare_term_role role) {
-    static const tare_opcode opcodes[TARE_TERM_COUNT] = {TARE_MUL, TARE_ADD, TARE_ADD, TARE_MAX, TARE_MIN};
+static tare_access take_term(tare_lowering *l, epilogue *e, tare_epilogue_role role) {
+    static const tare_opcode opcodes[TARE_ROLE_COUNT] = {TARE_MUL, TARE_ADD, TARE_ADD, TARE_MAX, TARE_MIN};
     const tare_access none = {.buffer = TARE_NONE};
     int position = 0, index = only_reader(l, e, &position);
     if (index == TARE_NONE) return none;
@@ -76,7 +76,8 @@ static tare_access operand_access(tare_lowering *l, tare_value node, int positio
     tare_view view = *tare_view_of(&l->fusion.views, node->operands[position]);
     if (node->op == TARE_OP_MATMUL && node->operands[1]->shape.rank == 2) {
         tare_shape matrix = tare_shape_as_matrix(l->dims, &view.shape);
-        TARE_ASSERT(tare_view_reshape(l->dims, &view, &matrix, &view));
+        bool evenly_spaced = tare_view_reshape(l->dims, &view, &matrix, &view);
+        TARE_ASSERT(evenly_spaced);
     }
     return tare_lower_access(l, &view);
 }
@@ -106,8 +107,8 @@ void tare_lower_tuned(tare_lowering *l, const tare_group *group) {
     call->node = node;
     for (int i = 0; i < TARE_ATTENTION_OPERANDS; i++)
         call->operands[i] = operand_access(l, node, i);
-    for (int role = 0; role < TARE_TERM_COUNT; role++)
-        call->terms[role] = take_term(l, &e, (tare_term_role)role);
+    for (int role = 0; role < TARE_ROLE_COUNT; role++)
+        call->terms[role] = take_term(l, &e, (tare_epilogue_role)role);
     call->output = product_buffer(l, &e);
 
     tare_kernel *rest = e.rest.count > 0 ? tare_lower_members(l, group, &e.rest) : NULL;

@@ -36,33 +36,35 @@ static void verify_kernel(verifier *v, const tare_kernel *k) {
 static void verify_call(verifier *v, const tare_tuned_call *call) {
     for (int i = 0; i < TARE_ATTENTION_OPERANDS; i++)
         verify_use(v, call->operands[i].buffer, false);
-    for (int i = 0; i < TARE_TERM_COUNT; i++)
+    for (int i = 0; i < TARE_ROLE_COUNT; i++)
         verify_use(v, call->terms[i].buffer, false);
     verify_use(v, call->output, true);
 }
 
-static bool lies_above(const tare_program_buffer *buffer, int other) {
-    for (int i = 0; i < buffer->below.count; i++) {
-        if (buffer->below.items[i] == other) return true;
+/* Directly, or through a higher buffer that is live with it, of which the same is checked. */
+static bool lies_below(const tare_program_buffer *buffers, const int *heights, int lower, int upper) {
+    for (int i = 0; i < buffers[upper].below.count; i++) {
+        int next = buffers[upper].below.items[i];
+        if (heights[next] >= heights[lower] && tare_live_together(&buffers[next], &buffers[lower])) return true;
     }
     return false;
 }
 
 static void verify_plan(const tare_program *program) {
     const tare_program_buffer *buffers = program->buffers.items;
-    bool *placed = TARE_NEW(program->graph->dims->arena, bool, program->buffers.count);
+    int count = program->buffers.count, *heights = TARE_NEW(program->graph->dims->arena, int, count);
     for (int i = 0; i < program->placement.count; i++) {
         const tare_program_buffer *buffer = &buffers[program->placement.items[i]];
         for (int j = 0; j < buffer->below.count; j++)
-            TARE_ASSERT(placed[buffer->below.items[j]]);
-        placed[program->placement.items[i]] = true;
+            TARE_ASSERT(heights[buffer->below.items[j]] > 0);
+        heights[program->placement.items[i]] = i + 1;
     }
-    for (int i = 0; i < program->buffers.count; i++) {
-        TARE_ASSERT(placed[i] == (buffers[i].kind == TARE_BUFFER_WORKSPACE));
+    for (int i = 0; i < count; i++) {
+        TARE_ASSERT((heights[i] > 0) == (buffers[i].kind == TARE_BUFFER_WORKSPACE));
         TARE_ASSERT(i == 0 || buffers[i - 1].first_step <= buffers[i].first_step);
-        for (int j = i + 1; placed[i] && j < program->buffers.count && buffers[j].first_step <= buffers[i].last_step;
-             j++) {
-            TARE_ASSERT(!placed[j] || lies_above(&buffers[i], j) || lies_above(&buffers[j], i));
+        for (int j = i + 1; heights[i] > 0 && j < count && buffers[j].first_step <= buffers[i].last_step; j++) {
+            TARE_ASSERT(heights[j] == 0 || (heights[i] < heights[j] ? lies_below(buffers, heights, i, j)
+                                                                    : lies_below(buffers, heights, j, i)));
         }
     }
 }

@@ -140,7 +140,12 @@ static void scalar_operations_agree(tare_builder *b) {
     assert_agrees(b->graph, compile(b->graph, NULL), 0, &(tare_bindings){.inputs = data});
 }
 
-/* ---- Rounding that a fused kernel could get wrong ---- */
+/* ---- What random data would not show ---- */
+
+static void assert_compiled_agrees(const tare_graph *graph, const int64_t *symbols) {
+    tare_bindings bindings = random_bindings(&(dice){1}, graph, symbols);
+    assert_agrees(graph, compile(graph, NULL), 0, &bindings);
+}
 
 static void long_sums_stay_accurate(tare_builder *b) {
     enum { COUNT = 1 << 22 };
@@ -155,8 +160,27 @@ static void long_sums_stay_accurate(tare_builder *b) {
 /* Were the product contracted into the subtraction, the largest element would miss the maximum by 1e22. */
 static void sweeps_see_the_same_bits(tare_builder *b) {
     tare_add_output(b, "softmax", tare_softmax(b, tare_scale(b, input_of(b, "5 37"), 1.2345e30), TARE_AXIS(1)));
-    tare_bindings bindings = random_bindings(&(dice){1}, b->graph, NULL);
-    assert_agrees(b->graph, compile(b->graph, NULL), 0, &bindings);
+    assert_compiled_agrees(b->graph, NULL);
+}
+
+static void equal_products_cancel(tare_builder *b) {
+    tare_value x = tare_scale(b, input_of(b, "100"), 1234.5678), same = tare_map1(b, TARE_NEG, x);
+    tare_add_output(b, "zero", tare_map1(b, TARE_SQRT, tare_sub(b, tare_mul(b, x, x), tare_mul(b, same, same))));
+    assert_compiled_agrees(b->graph, NULL);
+}
+
+static void a_bound_of_nan_spoils_an_epilogue(tare_builder *b) {
+    tare_value left = input_of(b, "5 7");
+    tare_value product = tare_matmul(b, left, weight_of(b, "7 9"));
+    tare_add_output(b, "clamped", tare_binary_with(b, TARE_MAX, product, NAN));
+    assert_compiled_agrees(b->graph, NULL);
+}
+
+static void sizes_too_complex_for_dims_are_computed_by_the_run(tare_builder *b) {
+    tare_value length = tare_size_value(b, input_of(b, "length")->shape.dims[0], TARE_I64);
+    tare_value inside = tare_binary(b, TARE_LT, tare_iota(b, tare_size(b, 64)), length);
+    tare_add_output(b, "positions", tare_scan(b, TARE_ADD, tare_cast(b, inside, TARE_I64), 0));
+    assert_compiled_agrees(b->graph, (int64_t[]){37});
 }
 
 int main(void) {
@@ -165,6 +189,9 @@ int main(void) {
         GRAPH_TEST(scalar_operations_agree),
         GRAPH_TEST(long_sums_stay_accurate),
         GRAPH_TEST(sweeps_see_the_same_bits),
+        GRAPH_TEST(equal_products_cancel),
+        GRAPH_TEST(a_bound_of_nan_spoils_an_epilogue),
+        GRAPH_TEST(sizes_too_complex_for_dims_are_computed_by_the_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

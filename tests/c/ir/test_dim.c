@@ -193,7 +193,7 @@ static void endless_growth(tare_builder *b) {
 
 static void refuses_what_it_cannot_hold(void **state) {
     (void)state;
-    assert_int_equal(try_with_builder(NULL, overflow), TARE_INVALID);
+    assert_int_equal(try_with_builder(NULL, overflow), TARE_UNSUPPORTED);
     assert_int_equal(try_with_builder(NULL, endless_growth), TARE_UNSUPPORTED);
 }
 

@@ -51,9 +51,9 @@ static void an_epilogue_runs_in_registers_and_then_in_place(tare_builder *b) {
     assert_int_equal(program->steps.count, 1);
     assert_int_equal(program->placement.count, 0);
     const tare_step *step = &program->steps.items[0];
-    for (int role = 0; role < TARE_TERM_COUNT; role++) {
+    for (int role = 0; role < TARE_ROLE_COUNT; role++) {
         assert_int_equal(step->call->terms[role].buffer != TARE_NONE,
-                         role == TARE_TERM_BIAS || role == TARE_TERM_RESIDUAL);
+                         role == TARE_ROLE_BIAS || role == TARE_ROLE_RESIDUAL);
     }
     assert_non_null(step->kernel);
 }

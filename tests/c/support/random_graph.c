@@ -136,6 +136,18 @@ static item integers(generator *g, item x) {
     return (item){tare_cast(g->b, tare_binary_with(g->b, TARE_REM, result, 5), TARE_F32), true};
 }
 
+static item other_float(generator *g, item x) {
+    if (roll(g->d, 2) && x.exact) {
+        return (item){tare_cast(g->b, tare_cast(g->b, x.value, CHOOSE(g, tare_dtype, TARE_F16, TARE_BF16)), TARE_F32),
+                      true};
+    }
+    tare_value wide = tare_cast(g->b, x.value, TARE_F64);
+    if (roll(g->d, 2))
+        tare_add_output(g->b, tare_arena_format(g->b->arena, "wide%d", g->b->graph->outputs.count), wide);
+    wide = tare_softmax(g->b, wide, TARE_AXIS(random_axis(g, x)));
+    return (item){tare_cast(g->b, wide, TARE_F32), false};
+}
+
 static item reshape(generator *g, item x) {
     const tare_shape *from = &x.value->shape;
     int axis = random_axis(g, x), how = roll(g->d, 3);
@@ -299,10 +311,10 @@ static item fresh_input(generator *g) {
 
 void build_random_graph(tare_builder *b, dice *d, int steps) {
     typedef item step(generator *, item);
-    static step *const kinds[] = {unary,    unary,   binary,    binary,     binary,  binary,    choice,
-                                  integers, reshape, reshape,   permute,    permute, slice,     pad,
-                                  pool,     concat,  indexed,   along_axes, matmul,  broadcast, matmul,
-                                  conv,     conv,    attention, along_axes};
+    static step *const kinds[] = {unary,    unary,   binary,    binary,     binary,     binary,    choice,
+                                  integers, reshape, reshape,   permute,    permute,    slice,     pad,
+                                  pool,     concat,  indexed,   along_axes, matmul,     broadcast, matmul,
+                                  conv,     conv,    attention, along_axes, other_float};
     generator g = {.b = b, .d = d};
     g.symbols[0] = tare_dim_symbol(b->dims, "rows", 0, LARGEST_SYMBOL);
     g.symbols[1] = tare_dim_symbol(b->dims, "length", 1, LARGEST_SYMBOL);
