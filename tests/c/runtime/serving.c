@@ -2,14 +2,18 @@
 
 #include <stdlib.h>
 
-int serving_set_up(void **state) {
+void serving_set_up_threads(void **state, int32_t threads) {
     static serving fixture;
     assert_ok(tare_ledger_create(NULL, "test", 0, &fixture.ledger));
-    fixture.model = toy_load(fixture.ledger, 3);
+    fixture.model = toy_load(fixture.ledger, threads);
     assert_ok(tare_context_create(fixture.model, &fixture.context));
     toy_request_init(&fixture.request, 5);
     fixture.weights = toy_weights_create(TOY_ROWS, 1);
     *state = &fixture;
+}
+
+int serving_set_up(void **state) {
+    serving_set_up_threads(state, 3);
     return 0;
 }
 

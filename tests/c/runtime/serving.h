@@ -13,6 +13,7 @@ typedef struct serving {
 } serving;
 
 int serving_set_up(void **state);
+void serving_set_up_threads(void **state, int32_t threads);
 int serving_tear_down(void **state);
 
 #define serving_test(test) cmocka_unit_test_setup_teardown(test, serving_set_up, serving_tear_down)

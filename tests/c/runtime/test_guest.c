@@ -9,13 +9,47 @@
 #include <unistd.h>
 
 #include "base/cpu.h"
+#include "base/sanitizer.h"
 #include "serving.h"
 
-/* ThreadSanitizer would end a child that starts threads. */
-__attribute__((visibility("default"))) const char *__tsan_default_options(void);
-const char *__tsan_default_options(void) {
-    return "die_after_fork=0";
+/* Counts the workers that are asleep, with SIGINT and SIGTERM blocked. */
+static int count_quiet_workers(void) {
+    const uint64_t signals = 1U << (SIGINT - 1) | 1U << (SIGTERM - 1);
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks) return -1;
+    for (const struct dirent *task = NULL; (task = readdir(tasks));) {
+        char path[300];
+        char text[8192] = "";
+        snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
+        FILE *file = fopen(path, "r");
+        if (!file) continue; /* a thread that has just ended */
+        text[fread(text, 1, sizeof text - 1, file)] = '\0';
+        fclose(file);
+        const char *blocked = strstr(text, "SigBlk:");
+        count += blocked && strstr(text, "tare-worker") && strstr(text, "(sleeping)") &&
+                 (strtoull(blocked + strlen("SigBlk:"), NULL, 16) & signals) == signals;
+    }
+    closedir(tasks);
+    return count;
 }
+
+static void await_quiet_workers(const tare_model *model) {
+    int workers = tare_model_threads(model) - 1;
+    for (int look = 0; look < 30000 && count_quiet_workers() != workers; look++)
+        usleep(1000);
+    assert_int_equal(count_quiet_workers(), workers);
+}
+
+/* ThreadSanitizer cannot follow the threads that a child starts. Nor does a sanitizer's allocator survive a fork while
+ * another thread is in it, as one is when it starts. */
+static int set_up_for_forks(void **state) {
+    serving_set_up_threads(state, TARE_THREAD_SANITIZER ? 1 : 3);
+    await_quiet_workers(((serving *)*state)->model);
+    return 0;
+}
+
+#define fork_test(test) cmocka_unit_test_setup_teardown(test, set_up_for_forks, serving_tear_down)
 
 static bool serves_and_updates(serving *s) {
     s->request.shape[0] = TOY_LARGEST_BATCH;
@@ -79,15 +113,28 @@ static void a_child_keeps_its_own_staged_update_and_is_not_blocked_by_another_th
     assert_int_equal(tare_update_commit(pending, false), 1);
 }
 
-static void a_fork_may_come_at_any_moment_of_a_run(void **state) {
+static atomic_bool stop_updating;
+
+static void *keep_updating(void *model) {
+    for (uint64_t version = 1; !stop_updating; version++) {
+        tare_update *update = NULL;
+        if (toy_stage(model, version, NULL, &update) == TARE_OK) tare_update_commit(update, version % 2);
+    }
+    return NULL;
+}
+
+static void a_fork_may_come_at_any_moment(void **state) {
     serving *s = *state;
+    bool updates = !TARE_ADDRESS_SANITIZER && !TARE_THREAD_SANITIZER; /* since they allocate */
+    pthread_t updater = {0};
     toy_client clients[2];
     for (int i = 0; i < 2; i++)
         toy_client_start(&clients[i], s->model);
-    for (uint64_t round = 1; round <= 20; round++) {
+    if (updates) assert_int_equal(pthread_create(&updater, NULL, keep_updating, s->model), 0);
+    for (int round = 0; round < 100; round++)
         assert_in_child(serves_and_updates, s);
-        toy_update(s->model, round);
-    }
+    stop_updating = true;
+    if (updates) pthread_join(updater, NULL);
     for (int i = 0; i < 2; i++)
         toy_client_stop(&clients[i]);
 }
@@ -119,28 +166,6 @@ static void the_pool_is_sized_by_affinity(void **state) {
     tare_model_release(free_to_roam);
 }
 
-/* Counts the workers that are asleep, with SIGINT and SIGTERM blocked. */
-static int count_quiet_workers(void) {
-    const uint64_t signals = 1U << (SIGINT - 1) | 1U << (SIGTERM - 1);
-    int count = 0;
-    DIR *tasks = opendir("/proc/self/task");
-    if (!tasks) return -1;
-    for (const struct dirent *task = NULL; (task = readdir(tasks));) {
-        char path[300];
-        char text[8192] = "";
-        snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
-        FILE *file = fopen(path, "r");
-        if (!file) continue; /* a thread that has just ended */
-        text[fread(text, 1, sizeof text - 1, file)] = '\0';
-        fclose(file);
-        const char *blocked = strstr(text, "SigBlk:");
-        count += blocked && strstr(text, "tare-worker") && strstr(text, "(sleeping)") &&
-                 (strtoull(blocked + strlen("SigBlk:"), NULL, 16) & signals) == signals;
-    }
-    closedir(tasks);
-    return count;
-}
-
 static void idle_workers_sleep_and_leave_signals_to_the_host(void **state) {
     serving *s = *state;
     assert_ok(toy_run(s->context, &s->request));
@@ -164,9 +189,9 @@ static void loading_and_releasing_leaves_no_descriptor_or_library_behind(void **
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        serving_test(a_child_takes_over_a_context_that_was_in_the_middle_of_a_run),
-        serving_test(a_child_keeps_its_own_staged_update_and_is_not_blocked_by_another_threads),
-        serving_test(a_fork_may_come_at_any_moment_of_a_run),
+        fork_test(a_child_takes_over_a_context_that_was_in_the_middle_of_a_run),
+        fork_test(a_child_keeps_its_own_staged_update_and_is_not_blocked_by_another_threads),
+        fork_test(a_fork_may_come_at_any_moment),
         serving_test(releasing_a_model_during_a_run_is_safe),
         cmocka_unit_test(the_pool_is_sized_by_affinity),
         serving_test(idle_workers_sleep_and_leave_signals_to_the_host),
