@@ -49,7 +49,7 @@ lint: setup-lint
 	"$(VENV)/bin/mypy"
 	$(PYTHON) scripts/check_layers.py
 	@echo clang-tidy
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) \
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) \
 		"$(VENV)/bin/clang-tidy" -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
 
 format: setup-lint
