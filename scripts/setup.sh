@@ -28,12 +28,12 @@ is_installed() {
 
 install_system_packages() {
     if ! command -v apt-get >/dev/null; then
-        echo "This is not Debian or Ubuntu. If the build fails, install the equivalents of: ${packages[*]}" >&2
+        echo "This is not Debian or Ubuntu. If the build fails, install the equivalents of: $*" >&2
         return
     fi
     local installed missing=() as_root=()
     installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package} ${Provides}\n')
-    for package in "${packages[@]}"; do
+    for package in "$@"; do
         is_installed "${package//+/\\+}" || missing+=("$package")
     done
     [[ ${#missing[@]} != 0 ]] || return 0
@@ -58,7 +58,7 @@ install_python_packages() {
     flock 9
 
     if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
-        python3 -m venv --clear "$venv"
+        "$python" -m venv --clear "$venv"
     fi
     local wanted stamp=$venv/$purpose.installed
     wanted=$(cat "$requirements"/{demo,"$purpose"}.txt | sha256sum)
@@ -69,5 +69,10 @@ install_python_packages() {
     fi
 }
 
-install_system_packages
+install_system_packages "${packages[@]}"
+python=python3
+if python3 -c 'import sys; sys.exit(sys.version_info >= (3, 11))'; then # Ubuntu 22.04; ONNX and PyTorch need 3.11
+    python=python3.11
+    install_system_packages python3.11-dev python3.11-venv
+fi
 install_python_packages
