@@ -74,6 +74,14 @@ def test_pkg_config(prefix, tmp_path, compiler):
     assert_program_works("./program")
 
 
+def test_the_c_example_needs_only_the_runtime(prefix, checkout):
+    build_with_pkg_config(prefix, "tare", "gcc", "-std=c11", "-pthread", checkout / "examples/serve.c")
+    run(prefix / "bin/tare", "compile", "model.onnx", "-o", "model.so")
+    report = run("./program", "model.so", "model.safetensors", "model.safetensors")
+    assert "model.safetensors is generation 2" in report
+    assert report.count("answers") == 2
+
+
 def test_find_package(prefix, tmp_path):
     (tmp_path / "program.c").write_text(PROGRAM)
     (tmp_path / "CMakeLists.txt").write_text("""
