@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-/* Applies what guards have taught, drops arithmetic that changes nothing, and computes before broadcasting. */
+/* Applies what guards have taught, drops work that changes nothing, and computes before broadcasting. */
 const tare_graph *tare_simplify(const tare_graph *graph);
 
 /* Replaces a product of softmaxed, scaled and masked scores with one attention op. */

@@ -59,7 +59,58 @@ static tare_value before_broadcast(tare_builder *b, tare_value node, const tare_
     return tare_broadcast(b, tare_rebuild(b, node, sources), &node->shape);
 }
 
+/* For a reshape that only merges axes, the first axis of its operand that goes into each, and then the rank. */
+static bool find_merged_axes(tare_dims *dims, tare_value reshape, int *firsts) {
+    const tare_shape *from = &reshape->operands[0]->shape;
+    int next = 0;
+    for (int axis = 0; axis < reshape->shape.rank; axis++) {
+        firsts[axis] = next;
+        tare_dim merged = tare_dim_of(dims, 1);
+        while (tare_dim_equal(dims, merged, reshape->shape.dims[axis]) != TARE_YES) {
+            if (next == from->rank) return false;
+            merged = tare_dim_mul(dims, merged, from->dims[next++]);
+        }
+    }
+    firsts[reshape->shape.rank] = from->rank;
+    return next == from->rank;
+}
+
+/* Axes that are merged only to be permuted and split again may as well move apart, where they need no copy. */
+static tare_value without_merge(tare_builder *b, tare_value node, tare_value permute) {
+    int firsts[TARE_MAX_RANK + 1], order[TARE_MAX_RANK] = {0}, rank = 0;
+    if (permute->op != TARE_OP_PERMUTE) return NULL;
+    tare_value merge = permute->operands[0];
+    if (merge->op != TARE_OP_RESHAPE || !find_merged_axes(b->dims, merge, firsts)) return NULL;
+    for (int i = 0; i < permute->shape.rank; i++) {
+        int merged = permute->attributes.order[i];
+        for (int axis = firsts[merged]; axis < firsts[merged + 1]; axis++)
+            order[rank++] = axis;
+    }
+    tare_value apart = tare_permute(b, merge->operands[0], order);
+    return tare_shape_equal(b->dims, &apart->shape, &node->shape) ? apart : NULL;
+}
+
+/* A convolution pads its height and width with zeros for nothing. */
+static tare_value with_own_padding(tare_builder *b, tare_value conv, const tare_value *operands) {
+    tare_value pad = operands[0];
+    if (pad->op != TARE_OP_PAD || !is_uniform(pad->operands[1], 0)) return NULL;
+    tare_value image = pad->operands[0];
+    if (image->shape.dims[0] != pad->shape.dims[0] || image->shape.dims[3] != pad->shape.dims[3]) return NULL;
+
+    tare_dim after[TARE_MAX_RANK];
+    tare_window windows[2];
+    tare_pad_after(b->dims, pad, after);
+    for (int i = 0; i < 2; i++) {
+        windows[i] = conv->attributes.windows[i];
+        windows[i].pad_before = tare_dim_add(b->dims, windows[i].pad_before, pad->attributes.before[1 + i]);
+        windows[i].pad_after = tare_dim_add(b->dims, windows[i].pad_after, after[1 + i]);
+    }
+    return tare_conv(b, image, operands[1], conv->attributes.groups, windows);
+}
+
 static tare_value simplify(tare_rewriter *r, tare_value node, const tare_value *operands) {
+    if (node->op == TARE_OP_RESHAPE) return without_merge(r->builder, node, operands[0]);
+    if (node->op == TARE_OP_CONV) return with_own_padding(r->builder, node, operands);
     if (node->op != TARE_OP_MAP) return NULL;
     tare_value simpler = without_identity(node, operands);
     return simpler ? simpler : before_broadcast(r->builder, node, operands);

@@ -55,6 +55,34 @@ static void keeps_arithmetic_that_only_looks_idle(tare_builder *b) {
     assert_int_equal(count_live(tare_simplify(b->graph), TARE_OP_MAP), 4);
 }
 
+/* How one exporter transposes keys. */
+static void removes_a_merge_that_is_undone(tare_builder *b) {
+    tare_value heads = tare_permute(b, input_of(b, "batch length 3 4"), (int[]){0, 2, 1, 3});
+    const tare_dim *d = heads->shape.dims;
+    tare_value merged = tare_reshape(b, heads, &(tare_shape){3, {tare_dim_mul(b->dims, d[0], d[1]), d[2], d[3]}});
+    tare_add_output(b, "y", tare_reshape(b, tare_transpose(b, merged), &(tare_shape){4, {d[0], d[1], d[3], d[2]}}));
+    const tare_graph *graph = tare_simplify(b->graph);
+    assert_int_equal(count_live(graph, TARE_OP_RESHAPE), 0);
+    assert_same_meaning(b->graph, graph, symbols);
+}
+
+static void moves_only_zero_padding_of_pixels_into_a_conv(tare_builder *first) {
+    enum { PIXELS, OTHER_FILL, CHANNELS, CASES };
+    for (int kind = PIXELS; kind < CASES; kind++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_dim zero = tare_size(b, 0), one = tare_size(b, 1), two = tare_size(b, 2);
+        tare_value image = input_of(b, kind == CHANNELS ? "batch length 4 2" : "batch length 4 3");
+        image = tare_pad(b, image, (tare_dim[]){zero, zero, two, zero},
+                         (tare_dim[]){zero, two, one, kind == CHANNELS ? one : zero},
+                         tare_real(b, TARE_F32, kind == OTHER_FILL));
+        const tare_window windows[] = {{2, 1, one, zero}, {1, 1, one, one}};
+        tare_add_output(b, "y", tare_conv(b, image, weight_of(b, "2 3 3 3"), 1, windows));
+        const tare_graph *graph = tare_simplify(b->graph);
+        assert_int_equal(count_live(graph, TARE_OP_PAD), kind != PIXELS);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
 /* ---- Attention ---- */
 
 typedef enum variation {
@@ -172,6 +200,8 @@ int main(void) {
         cmocka_unit_test(passes_keep_the_meaning_of_random_graphs),
         GRAPH_TEST(computes_before_broadcasting),
         GRAPH_TEST(keeps_arithmetic_that_only_looks_idle),
+        GRAPH_TEST(removes_a_merge_that_is_undone),
+        GRAPH_TEST(moves_only_zero_padding_of_pixels_into_a_conv),
         GRAPH_TEST(matches_attention_and_no_near_miss),
         GRAPH_TEST(permutes_between_convolutions_cancel),
         GRAPH_TEST(splits_off_all_that_depends_on_weights_alone),

@@ -240,6 +240,7 @@ static item indexed(generator *g, item x) {
     return (item){tare_scatter(b, x.value, index, updates.value, axis, combine), x.exact && updates.exact};
 }
 
+/* Results stay small and do not sum to 0, or a later sum would be all rounding error. */
 static item along_axes(generator *g, item x) {
     tare_builder *b = g->b;
     int axis = random_axis(g, x);
@@ -247,10 +248,10 @@ static item along_axes(generator *g, item x) {
     bool filled = at_least(g, tare_size_along(b, x.value, axes), 1);
     switch (roll(g->d, filled ? 7 : 3)) {
     case 0: return damped(g, tare_sum(b, x.value, axes));
-    case 1: return damped(g, tare_scan(b, TARE_ADD, x.value, axis));
+    case 1: return (item){tare_map1(b, TARE_TANH, damped(g, tare_scan(b, TARE_ADD, x.value, axis)).value), false};
     case 2: return (item){tare_softmax(b, x.value, axes), false};
     case 3: return (item){tare_standardize(b, x.value, axes, 0.5).value, false};
-    case 4: return (item){tare_sub(b, x.value, tare_mean(b, x.value, axes)), false};
+    case 4: return (item){tare_map1(b, TARE_ABS, tare_sub(b, x.value, tare_mean(b, x.value, axes))), false};
     case 5: return (item){tare_reduce(b, CHOOSE(g, tare_opcode, TARE_MIN, TARE_MAX), x.value, axes), x.exact};
     default:
         if (!x.exact || !at_least(g, x.value->shape.dims[axis], 1)) return x;
@@ -280,7 +281,10 @@ static item conv(generator *g, item x) {
     }
     tare_shape filter = {
         4, {size(g, groups * CHOOSE(g, int, 1, 5)), size(g, channels / groups), size(g, taps), size(g, taps)}};
-    tare_value image = tare_permute(b, x.value, (int[]){0, 2, 3, 1});
+    tare_dim none = size(g, 0), border = size(g, CHOOSE(g, int, 0, 0, 4));
+    tare_value image = tare_pad(b, x.value, (tare_dim[]){none, none, border, none},
+                                (tare_dim[]){none, none, none, border}, tare_real(b, TARE_F32, 0));
+    image = tare_permute(b, image, (int[]){0, 2, 3, 1});
     return damped(
         g, tare_permute(b, tare_conv(b, image, leaf(g, TARE_F32, &filter), groups, windows), (int[]){0, 3, 1, 2}));
 }
