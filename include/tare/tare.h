@@ -4,7 +4,8 @@
  * nothing else. Nothing that a caller passes in is used after the call returns. Strings and shapes that come out
  * belong to the model, and last as long as it does. A struct with a `size` may grow: zero it, and set `size`.
  *
- * All handles work in the child of a fork, but for an update that another thread was staging or committing. */
+ * A call that returns no status needs a handle that is not null, unless it says otherwise. All handles work in the
+ * child of a fork, but for an update that another thread staged: that one lapses. */
 #ifndef TARE_H
 #define TARE_H
 

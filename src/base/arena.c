@@ -80,7 +80,9 @@ static void *take(tare_arena *arena, size_t bytes) {
         arena->room -= span;
     } else if (span > arena->chunk_size / 4) {
         start = add_chunk(arena, span); /* the current chunk keeps its room */
-    } else if ((start = add_chunk(arena, arena->chunk_size))) {
+    } else {
+        start = add_chunk(arena, arena->chunk_size);
+        if (!start) return NULL;
         arena->next = start + span;
         arena->room = arena->chunk_size - span;
         if (arena->chunk_size < LARGEST_CHUNK) arena->chunk_size *= 2;

@@ -41,7 +41,8 @@ static tare_ledger *or_root(const tare_ledger *ledger) {
 static tare_status count_down_to_fault(tare_ledger *ledger) {
     bool strikes = false;
     for (tare_ledger *owner = ledger; owner; owner = owner->parent) {
-        if (owner->fault_countdown > 0 && --owner->fault_countdown == 0) strikes = true;
+        strikes |= owner->fault_countdown == 1;
+        if (owner->fault_countdown > 0) owner->fault_countdown--;
     }
     return strikes ? tare_fail(TARE_OUT_OF_MEMORY, "out of memory in %s (an injected fault)", ledger->name) : TARE_OK;
 }
@@ -59,8 +60,9 @@ static tare_status check_limits(const tare_ledger *ledger, uint64_t needed, uint
 }
 
 static void drop_reference(tare_ledger *ledger) {
-    while (ledger != &root && --ledger->references == 0) {
-        tare_ledger *parent = ledger->parent;
+    while (ledger != &root) {
+        if (--ledger->references > 0) return;
+        tare_ledger *parent = or_root(ledger->parent);
         tare_ledger **link = &parent->first_child;
         while (*link != ledger)
             link = &(*link)->next_sibling;

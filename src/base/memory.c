@@ -33,9 +33,11 @@ static size_t mapped_length(size_t bytes) {
 
 /* Huge pages cover only aligned ranges, so the start is aligned. The end is not: the tail stays in small pages, and
  * no more is resident than the ledger says. */
-static void *map_pages(size_t length) {
+static void *map_pages(size_t length, tare_memory_kind kind) {
     size_t slack = length >= HUGE_PAGE ? HUGE_PAGE : 0;
-    char *start = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* Weights are filled at once, and small pages cost less all together than at a fault each. */
+    int populate = kind == TARE_MEMORY_WEIGHTS && slack == 0 ? MAP_POPULATE : 0;
+    char *start = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
     if (start == MAP_FAILED) return NULL;
     if (slack == 0) return start;
     size_t before = -(uintptr_t)start % HUGE_PAGE;
@@ -45,8 +47,8 @@ static void *map_pages(size_t length) {
     return start + before;
 }
 
-static header *obtain(size_t bytes) {
-    if (is_mapped(bytes)) return map_pages(mapped_length(bytes));
+static header *obtain(size_t bytes, tare_memory_kind kind) {
+    if (is_mapped(bytes)) return map_pages(mapped_length(bytes), kind);
     void *start = NULL;
     if (posix_memalign(&start, TARE_BLOCK_ALIGNMENT, sizeof(header) + bytes) != 0) return NULL;
     return memset(start, 0, sizeof(header) + bytes);
@@ -69,7 +71,7 @@ void *tare_allocate(tare_ledger *ledger, tare_memory_kind kind, size_t bytes) {
     if (bytes > SIZE_MAX / 4) return refuse(bytes);
     if (tare_ledger_admit(ledger, bytes, 0) != TARE_OK) return NULL;
     /* Charging comes second, so that a block which the system refuses leaves no mark on the peak. */
-    header *start = obtain(bytes);
+    header *start = obtain(bytes, kind);
     if (!start) return refuse(bytes);
     *start = (header){.ledger = ledger, .bytes = bytes, .kind = kind};
     if (tare_ledger_charge(ledger, kind, bytes) != TARE_OK) {

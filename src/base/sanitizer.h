@@ -25,4 +25,6 @@
 #define TARE_UNPOISON(address, bytes) ((void)(address), (void)(bytes))
 #endif
 
+#define TARE_ANY_SANITIZER (TARE_ADDRESS_SANITIZER + TARE_THREAD_SANITIZER > 0)
+
 #endif

@@ -215,7 +215,6 @@ static tare_status execute(tare_context *context, const tare_generation *generat
 
 /* Takes the context for this thread and, unless `pinned` is null, pins the live or the staged generation. */
 static tare_status acquire(tare_context *context, bool staged, tare_generation **pinned) {
-    if (!context) return tare_fail(TARE_INVALID, "the context is null");
     tare_model *model = context->model;
     pthread_mutex_lock(&model->lock);
     bool was_busy = context->busy;
@@ -234,6 +233,7 @@ static void let_go(tare_context *context, tare_generation *pinned) {
 }
 
 tare_status tare_context_prepare(tare_context *context, const tare_tensor *inputs, size_t input_count) {
+    if (!context) return tare_fail(TARE_INVALID, "the context is null");
     TARE_RETURN_IF_FAILED(acquire(context, false, NULL));
     tare_status status = prepare(context, inputs, input_count);
     let_go(context, NULL);
@@ -254,6 +254,7 @@ size_t tare_context_output_bytes(const tare_context *context, size_t index) {
 
 static tare_status run(tare_context *context, bool staged, const tare_tensor *inputs, size_t input_count,
                        const tare_buffer *outputs, size_t output_count, uint64_t *generation) {
+    if (!context) return tare_fail(TARE_INVALID, "the context is null");
     tare_generation *pinned = NULL;
     TARE_RETURN_IF_FAILED(acquire(context, staged, &pinned));
     if (!pinned) {

@@ -118,9 +118,6 @@ static tare_status match_names(tare_request *request, const tare_tensor *inputs,
         if (request->inputs[index]) return refuse_name(artifact, inputs[i].name, "given twice");
         request->inputs[index] = &inputs[i];
     }
-    for (int32_t i = 0; i < artifact->input_count; i++) {
-        if (!request->inputs[i]) return refuse_name(artifact, artifact->inputs[i].name, "missing");
-    }
     return TARE_OK;
 }
 
@@ -169,6 +166,7 @@ tare_status tare_request_from_inputs(tare_request *request, const tare_tensor *i
     TARE_RETURN_IF_FAILED(tare_tensors_check("input", inputs, count));
     TARE_RETURN_IF_FAILED(match_names(request, inputs, count));
     for (int32_t i = 0; i < artifact->input_count; i++) {
+        if (!request->inputs[i]) return refuse_name(artifact, artifact->inputs[i].name, "missing");
         TARE_RETURN_IF_FAILED(check_type(artifact, &artifact->inputs[i], request->inputs[i]));
         TARE_RETURN_IF_FAILED(bind_symbols(request, i));
     }

@@ -57,17 +57,11 @@ DEFINE_ROW_COPIER(widen_f16, uint16_t, float, tare_f16_to_float)
 DEFINE_ROW_COPIER(widen_bf16, uint16_t, float, tare_bf16_to_float)
 DEFINE_ROW_COPIER(narrow_f64, double, float, (float))
 
-/* Null if there is none. `to` is valid. */
-static row_copier *find_copier(tare_dtype from, tare_dtype to) {
-    static row_copier *const by_size[] = {
-        [1] = copy_8_bits, [2] = copy_16_bits, [4] = copy_32_bits, [8] = copy_64_bits};
-    static row_copier *const to_f32[] = {[TARE_F16] = widen_f16, [TARE_BF16] = widen_bf16, [TARE_F64] = narrow_f64};
-    if (from == to) return by_size[tare_dtype_info(to)->size];
-    return to == TARE_F32 && (size_t)from < sizeof to_f32 / sizeof *to_f32 ? to_f32[from] : NULL;
-}
+static row_copier *const by_size[] = {[1] = copy_8_bits, [2] = copy_16_bits, [4] = copy_32_bits, [8] = copy_64_bits};
+static row_copier *const to_f32[] = {[TARE_F16] = widen_f16, [TARE_BF16] = widen_bf16, [TARE_F64] = narrow_f64};
 
 bool tare_dtype_converts(tare_dtype from, tare_dtype to) {
-    return find_copier(from, to) != NULL;
+    return from == to || (to == TARE_F32 && (size_t)from < sizeof to_f32 / sizeof *to_f32 && to_f32[from]);
 }
 
 typedef struct copy {
@@ -118,8 +112,9 @@ static void copy_axes(const copy *job, int32_t axis, const char *from, char *to,
 }
 
 void tare_tensor_copy(const tare_tensor *tensor, tare_dtype dtype, void *out) {
-    copy job = {tensor, find_copier(tensor->dtype, dtype), (int64_t)tare_dtype_info(dtype)->size,
-                tensor->dtype != dtype};
+    copy job = {.tensor = tensor, .element_size = (int64_t)tare_dtype_info(dtype)->size};
+    job.converts = tensor->dtype != dtype;
+    job.copy_row = job.converts ? to_f32[tensor->dtype] : by_size[job.element_size];
     int64_t bytes = tare_tensor_bytes(dtype, tensor->rank, tensor->shape);
     if (bytes == 0) return;
     if (is_row_major(tensor)) {

@@ -34,7 +34,8 @@ tare_generation *tare_succession_pin(tare_succession *succession, bool staged) {
 }
 
 void tare_succession_unpin(tare_succession *succession, tare_generation *generation) {
-    if (--generation->pins == 0 && generation == succession->spare) pthread_cond_broadcast(&succession->changed);
+    generation->pins--;
+    if (generation->pins == 0 && generation == succession->spare) pthread_cond_broadcast(&succession->changed);
 }
 
 void tare_succession_reset_after_fork(tare_succession *succession) {

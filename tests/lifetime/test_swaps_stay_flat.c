@@ -5,7 +5,7 @@
 #include "support/toy.h"
 
 /* A sanitizer holds on to freed memory, and has threads and mappings of its own. */
-#if TARE_ADDRESS_SANITIZER || TARE_THREAD_SANITIZER
+#if TARE_ANY_SANITIZER
 enum { SWAPS = 1000, PROCESS_IS_MEASURABLE = 0 };
 #else
 enum { SWAPS = 10000, PROCESS_IS_MEASURABLE = 1 };

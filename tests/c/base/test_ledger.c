@@ -88,8 +88,7 @@ static void blocks_are_aligned_and_zeroed_and_large_ones_go_back_to_the_system(v
         tare_free(block);
     }
     /* A sanitizer holds on to freed memory. */
-    assert_true(TARE_ADDRESS_SANITIZER || TARE_THREAD_SANITIZER ||
-                measure_process().resident_bytes < resident + (1 << 20));
+    assert_true(TARE_ANY_SANITIZER || measure_process().resident_bytes < resident + (1 << 20));
 }
 
 int main(void) {

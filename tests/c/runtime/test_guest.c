@@ -125,7 +125,7 @@ static void *keep_updating(void *model) {
 
 static void a_fork_may_come_at_any_moment(void **state) {
     serving *s = *state;
-    bool updates = !TARE_ADDRESS_SANITIZER && !TARE_THREAD_SANITIZER; /* since they allocate */
+    bool updates = !TARE_ANY_SANITIZER; /* since they allocate */
     pthread_t updater = {0};
     toy_client clients[2];
     for (int i = 0; i < 2; i++)

@@ -1,6 +1,10 @@
 #include <elf.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/describe.h"
@@ -96,6 +100,28 @@ static void a_new_file_at_an_old_path_is_loaded_and_the_old_model_is_unharmed(vo
     tare_model_release(second);
 }
 
+static bool memory_files_are_missing;
+
+/* Takes the place of libc's in this program. */
+int memfd_create(const char *name, unsigned flags) {
+    errno = ENOSYS;
+    return memory_files_are_missing ? -1 : (int)syscall(SYS_memfd_create, name, flags);
+}
+
+static void without_files_in_memory_the_copy_is_a_temporary_file_that_is_gone_at_once(void **state) {
+    (void)state;
+    memory_files_are_missing = true;
+    setenv("TMPDIR", "copies", 1);
+    assert_fails(try_load("toy.so", NULL), TARE_SYSTEM, "cannot make a copy of the artifact in \"copies\"");
+    assert_int_equal(mkdir("copies", 0700), 0);
+    tare_model *model = toy_load(NULL, 1);
+    memory_files_are_missing = false;
+    unsetenv("TMPDIR");
+    assert_int_equal(rmdir("copies"), 0);
+    toy_assert_serves(model, 0, 0);
+    tare_model_release(model);
+}
+
 static void weights_come_from_beside_the_artifact_or_from_the_options(void **state) {
     (void)state;
     assert_int_equal(link("toy.so", "alone"), 0);
@@ -156,6 +182,7 @@ int main(void) {
         cmocka_unit_test(a_truncated_artifact_is_refused_at_any_length),
         cmocka_unit_test(an_artifact_for_another_machine_or_version_is_refused),
         cmocka_unit_test(a_new_file_at_an_old_path_is_loaded_and_the_old_model_is_unharmed),
+        cmocka_unit_test(without_files_in_memory_the_copy_is_a_temporary_file_that_is_gone_at_once),
         cmocka_unit_test(weights_come_from_beside_the_artifact_or_from_the_options),
         cmocka_unit_test(a_model_without_weights_waits_for_a_full_update),
         cmocka_unit_test(options_of_other_versions_are_read_as_far_as_they_go),
