@@ -35,11 +35,13 @@ tare_value tare_swish(tare_builder *b, tare_value x, double alpha) {
     return tare_mul(b, x, tare_sigmoid(b, tare_scale(b, x, alpha)));
 }
 
-/* max(x, 0) + log(1 + exp(-|x|)) overflows nowhere. */
+/* max(x, 0) + log(1 + exp(-|x|)) overflows nowhere. Adding back what the inner sum rounded away keeps the digits of a
+ * small tail, as LOG1P would, but on vectors. */
 tare_value tare_softplus(tare_builder *b, tare_value x) {
     tare_value tail = tare_map1(b, TARE_EXP, tare_map1(b, TARE_NEG, tare_map1(b, TARE_ABS, x)));
-    tail = tare_map1(b, TARE_LOG1P, tail);
-    return tare_add(b, tare_relu(b, x), tail);
+    tare_value sum = tare_binary_with(b, TARE_ADD, tail, 1);
+    tare_value lost = tare_sub(b, tail, tare_binary_with(b, TARE_SUB, sum, 1));
+    return tare_add(b, tare_relu(b, x), tare_add(b, tare_map1(b, TARE_LOG, sum), lost));
 }
 
 tare_value tare_softsign(tare_builder *b, tare_value x) {

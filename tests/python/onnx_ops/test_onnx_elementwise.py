@@ -1,6 +1,7 @@
 import numpy as np
 from onnx import TensorProto
 
+import tare
 from sketch import f32
 
 SPECIAL = f32([-np.inf, -100, -2.5, -1, -0.5, -0.0, 0, 0.5, 1, 1.5, 2.5, 100, np.inf, np.nan])
@@ -33,7 +34,7 @@ def test_activations(g):
 
 
 def test_activations_keep_their_digits_far_out_and_near_zero(g):
-    x = g.given("x", f32([-60, -12, -1e-6, 1e-6, 12, 200]))
+    x = g.given("x", f32([-60, -17, -16, -12, -5, -1e-6, 0, 1e-6, 12, 200]))
     exact = g.feed()["x"].astype(np.float64)
     softplus = np.logaddexp(0, exact)
     expected = {
@@ -45,6 +46,14 @@ def test_activations_keep_their_digits_far_out_and_near_zero(g):
     with g.load() as model:
         for name, result in model.run(g.feed()).items():
             np.testing.assert_allclose(result, expected[name], rtol=1e-5, err_msg=name)
+
+
+def test_activations_call_no_scalar_maths(g):
+    x = g.input("x", ["n"])
+    for op in ["Softplus", "Mish", "Elu", "Selu", "Celu", "Sigmoid", "Gelu"]:
+        getattr(g, op)(x)
+    code = tare.compile(g.save(), g.folder / "model.so").read_bytes()
+    assert [name for name in [b"log1pf", b"expm1f", b"expf", b"logf", b"tanhf"] if name + b"\0" in code] == []
 
 
 def test_ops_of_the_newest_opsets(g):
