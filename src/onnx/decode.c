@@ -85,13 +85,21 @@ static tare_onnx_node *decode_node(tare_onnx_decoder *decoder, tare_protobuf mes
     return node;
 }
 
+/* What converters write for "any size". Two axes that have it need not be equal. */
+static bool is_placeholder(const char *name) {
+    static const char *const placeholders[] = {"?", "*", "-1", "None"};
+    for (size_t i = 0; i < TARE_COUNT_OF(placeholders); i++)
+        if (strcmp(name, placeholders[i]) == 0) return true;
+    return false;
+}
+
 static tare_onnx_dim decode_dim(const tare_onnx_decoder *decoder, tare_protobuf message) {
     tare_onnx_dim dim = {.size = -1, .name = ""};
     for (tare_protobuf_field field; tare_onnx_next_field(decoder, &message, &field);) {
         if (field.number == DIM_VALUE) dim.size = tare_onnx_field_integer(decoder, &field);
         if (field.number == DIM_PARAM) dim.name = tare_onnx_field_text(decoder, &field);
     }
-    if (strcmp(dim.name, "?") == 0 || strcmp(dim.name, "-1") == 0) dim.name = "";
+    if (is_placeholder(dim.name)) dim.name = "";
     return dim;
 }
 

@@ -8,6 +8,13 @@
 /* No axis is this long. Exporters write "to the end" as INT64_MAX or the like, on which arithmetic would overflow. */
 #define BEYOND_ANY_AXIS ((int64_t)1 << 48)
 
+/* Whether `value` is at least 1 in every call in which the axis and the model's dims are. */
+static bool is_positive_unless_empty(tare_builder *b, tare_dim value, tare_dim length) {
+    for (int i = 0; i < b->dims->symbols.count; i++)
+        if (tare_dim_at_most(b->dims, b->dims->symbols.items[i].dim, value) == TARE_YES) return true;
+    return tare_dim_at_most(b->dims, length, value) == TARE_YES;
+}
+
 /* A bound as a position from the start. It may still lie outside the axis. */
 static tare_dim resolve_bound(tare_builder *b, tare_dim bound, tare_dim length) {
     int64_t constant;
@@ -16,12 +23,17 @@ static tare_dim resolve_bound(tare_builder *b, tare_dim bound, tare_dim length) 
         if (constant <= -BEYOND_ANY_AXIS) return tare_size(b, -1);
         return constant < 0 ? tare_dim_add(b->dims, length, bound) : bound;
     }
-    if (!tare_size_at_most(b, bound, 0)) {
-        tare_require_at_least(b, bound, 0, "a slice's bound changes sign");
+    /* A guard that costs only empty tensors keeps the size plain: that of x[n - 1:n] is then 1, which broadcasts. */
+    tare_dim negated = tare_size_affine(b, bound, -1, 0);
+    if (tare_size_at_least(b, bound, 0)) return bound;
+    if (is_positive_unless_empty(b, tare_size_affine(b, bound, 1, 1), length) &&
+        tare_dim_require(b->dims, TARE_AT_MOST, tare_size(b, 0), bound, b->origin))
         return bound;
-    }
-    tare_require(b, TARE_AT_MOST, bound, tare_size(b, -1), "a slice's bound changes sign");
-    return tare_dim_add(b->dims, length, bound);
+    if (is_positive_unless_empty(b, negated, length) &&
+        tare_dim_require(b->dims, TARE_AT_MOST, tare_size(b, 1), negated, b->origin))
+        return tare_dim_add(b->dims, length, bound);
+    tare_dim is_negative = tare_dim_min(b->dims, tare_dim_max(b->dims, negated, tare_size(b, 0)), tare_size(b, 1));
+    return tare_dim_add(b->dims, bound, tare_dim_mul(b->dims, is_negative, length));
 }
 
 tare_value tare_slice_between(tare_builder *b, tare_value x, int axis, tare_dim start, tare_dim end, int64_t step) {
@@ -94,9 +106,7 @@ typedef struct edges {
 static edges separate(tare_builder *b, const tare_dim *amounts, int rank) {
     edges result = {0};
     for (int axis = 0; axis < rank; axis++) {
-        bool crops = tare_size_at_most(b, amounts[axis], 0);
-        if (!crops) tare_require_at_least(b, amounts[axis], 0, "an amount of padding changes sign");
-        result.padded[axis] = crops ? tare_size(b, 0) : amounts[axis];
+        result.padded[axis] = tare_dim_max(b->dims, amounts[axis], tare_size(b, 0));
         result.cropped[axis] = tare_dim_sub(b->dims, result.padded[axis], amounts[axis]);
     }
     return result;

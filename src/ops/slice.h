@@ -5,7 +5,7 @@
 #include "ops/shape.h"
 
 /* x[start:end:step] along `axis`: a negative bound counts from the end, and one out of range is clamped. A symbolic
- * bound must keep one sign, which becomes a guard. */
+ * bound whose sign changes only when a dim is 0, such as n - 1 or -n, gets a guard against that. */
 tare_value tare_slice_between(tare_builder *b, tare_value x, int axis, tare_dim start, tare_dim end, int64_t step);
 
 /* x[index] along `axis`, which goes. A negative index counts from the end. */

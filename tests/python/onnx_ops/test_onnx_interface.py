@@ -29,11 +29,11 @@ def test_weight_or_constant_goes_by_origin(g):
 
 def test_names_of_dims(g):
     g.Neg(g.input("x", [None, "?", -1, "x_0", "fixed"]))
-    g.Neg(g.input("y", ["x_0", "", 3]))
+    g.Neg(g.input("y", ["x_0", "", 3, "None", "*"]))
     with g.load(dims={"fixed": (2, 2)}) as model:
         assert [tuple(info.shape) for info in model.inputs.values()] == [
             ("x_0_", "x_1", "x_2", "x_0", 2),
-            ("x_0", "y_1", 3),
+            ("x_0", "y_1", 3, "y_3", "y_4"),
         ]
 
 

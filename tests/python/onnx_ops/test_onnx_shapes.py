@@ -58,6 +58,21 @@ def test_slices_with_bounds_from_dims(g):
     g.check({"n": 3, "m": 5}, {"n": 9, "m": 2}, {"n": 1, "m": 4})
 
 
+def test_bounds_and_padding_that_change_sign(g):
+    x = g.input("x", ["n", 2])
+    n = size(g, x, 0)
+    late, early = g.Sub(n, [4]), g.Sub([3], n)
+    g.Slice(x, late, [LAST])
+    g.Slice(x, [0], g.Where(g.Greater(n, [4]), [100], [-1]))
+    g.Slice(x, [0], g.Neg(g.Mod(n, [3])))
+    g.Slice(x, early, late, [0], [2])
+    g.Slice(x, late, early, [0], [-1])
+    g.Pad(x, g.Concat([0, 0], early, [0], axis=0), 7.0)
+    g.Pad(x, g.Concat(early, [0, 1, 0], axis=0), mode="edge")
+    g.Add(x, g.Slice(x, g.Sub(n, [1]), n))
+    g.check(*({"n": n} for n in range(1, 9)))
+
+
 def test_padding(g):
     x = g.input("x", ["n", "m"])
     for mode in ["constant", "reflect", "edge", "wrap"]:
