@@ -13,6 +13,9 @@
 #define EXPORTS_FILE "exports.map"
 #define ARTIFACT_FILE "model.so"
 
+/* Models rely on infinities and NaN, whatever $CC brings along. It resets other flags too, so it comes first. */
+#define RESET_FLAGS "-fno-fast-math"
+
 /* Integer tensors wrap when they overflow. */
 #define GENERATED_FLAGS "-fwrapv -I. -pipe"
 #define LINK_FLAGS "-shared -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack,--version-script=" EXPORTS_FILE " -lm"
@@ -75,6 +78,7 @@ const char *tare_build_artifact_in(const tare_graph *graph, const char *work_fol
     tare_write_file(arena, work_folder, EXPORTS_FILE, exports, strlen(exports));
 
     tare_word_list arguments = {0};
+    tare_split_words(arena, RESET_FLAGS, &arguments);
     tare_split_words(arena, target->flags, &arguments);
     tare_split_words(arena, GENERATED_FLAGS " " SOURCE_FILE, &arguments);
     unpack_kernels(&cc, target, &arguments);

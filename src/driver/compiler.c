@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/checked.h"
 #include "base/dtype.h"
@@ -75,6 +76,21 @@ static void refuse_to_overwrite(const tare_onnx_model *source, const char *path)
     }
 }
 
+/* Models are often published with a checkpoint of the very name that the artifact's weights would get. */
+static void refuse_to_overwrite_checkpoint(const job *work, const char *weights_path) {
+    if (access(work->output_path, F_OK) == 0 || access(weights_path, F_OK) != 0) return;
+    tare_safetensors *file = NULL;
+    tare_status status = tare_safetensors_open(work->options.ledger, weights_path, &file);
+    if (status == TARE_OUT_OF_MEMORY) tare_raise_if_failed(status);
+    bool foreign = status == TARE_OK && !tare_safetensors_metadata(file, TARE_STRUCTURE_KEY);
+    tare_safetensors_close(file);
+    if (!foreign) return;
+    tare_raise(TARE_INVALID,
+               "the weights of \"%s\" would overwrite \"%s\", a checkpoint that Tare did not write; choose another "
+               "output name, or remove that file",
+               work->output_path, weights_path);
+}
+
 static tare_safetensors_entry *weight_entries(const tare_graph *graph) {
     tare_arena *arena = graph->dims->arena;
     tare_safetensors_entry *entries = TARE_NEW(arena, tare_safetensors_entry, graph->weights.count);
@@ -113,6 +129,7 @@ static void compile(void *context) {
     tare_onnx_model source = import(work);
     refuse_to_overwrite(&source, work->output_path);
     refuse_to_overwrite(&source, weights_path);
+    refuse_to_overwrite_checkpoint(work, weights_path);
 
     const char *work_folder = tare_work_folder_create(work->arena, work->output_path);
     tare_artifact_options options = {

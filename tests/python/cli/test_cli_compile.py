@@ -93,6 +93,16 @@ def test_clang(cli, source):
     assert_serves(cli, "m.so")
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_fast_math_in_cc_does_not_change_the_answer(cli, compiler):
+    nodes = [helper.make_node("IsNaN", ["x"], ["y"])]
+    small_model.write_graph(
+        cli.folder / "m.onnx", nodes, {"x": (TensorProto.DOUBLE, [2])}, {"y": (TensorProto.BOOL, [2])}
+    )
+    cli("compile", "m.onnx", "-o", "m.so", env={"CC": f"{compiler} -ffast-math"})
+    assert run(cli, "m.so", {"x": np.array([np.nan, 1])})["y"].tolist() == [True, False]
+
+
 def test_the_same_input_gives_the_same_bytes_anywhere(cli, source, compiled):
     """Other paths, a decoy for the assembler, a relative CC with a quoted argument, and a host that ignores SIGCHLD."""
     folder = cli.folder / "a földer, with spaces"

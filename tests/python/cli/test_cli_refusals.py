@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from safetensors.numpy import save_file
 
 import small_model
 from running import write_script
@@ -89,6 +90,15 @@ def test_the_source_is_never_overwritten(cli, refusal, source):
     assert "overwrite" in refusal("m.onnx", output="./m.onnx")
     save_with_external_data(source, cli.folder / "n.onnx", "n.safetensors")
     assert "overwrite" in refusal("n.onnx", output="n.so")
+
+
+def test_a_checkpoint_that_belongs_to_no_artifact_is_never_overwritten(cli, refusal, source):
+    save_file(small_model.weights(1), cli.folder / "model.safetensors")
+    assert '"model.safetensors"' in refusal(source, output="model.so")
+    (cli.folder / "model.so").write_text("an earlier artifact")
+    cli("compile", source, "-o", "model.so")
+    (cli.folder / "model.so").unlink()
+    cli("compile", source, "-o", "model.so")
 
 
 def test_missing_cc(cli, refusal, source):
