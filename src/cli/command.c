@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 const tare_option tare_range_option = {"--dim", TARE_OPTION_NAMED_RANGE, "NAME=MIN:MAX",
                                        "the range of a dynamic dim; NAME=N fixes it", .repeats = true};
@@ -49,6 +50,13 @@ static bool split_name(tare_arena *arena, tare_setting *setting, const char *equ
     return true;
 }
 
+/* A name may have "=" in it as well as a path, so this is the first that a file follows, or else the first of all. */
+static const char *equals_before_path(const char *text) {
+    for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '='))
+        if (access(equals + 1, F_OK) == 0) return equals;
+    return strchr(text, '=');
+}
+
 static bool parse_value(tare_arena *arena, tare_setting *setting) {
     const tare_option *option = setting->option;
     switch (option->kind) {
@@ -56,7 +64,7 @@ static bool parse_value(tare_arena *arena, tare_setting *setting) {
     case TARE_OPTION_PATH: return *setting->text;
     case TARE_OPTION_CHOICE: return is_choice(option->value, setting->text);
     case TARE_OPTION_COUNT: return parse_numbers(setting, false) && setting->min >= 1 && setting->min <= option->most;
-    case TARE_OPTION_NAMED_PATH: return split_name(arena, setting, strchr(setting->text, '='));
+    case TARE_OPTION_NAMED_PATH: return split_name(arena, setting, equals_before_path(setting->text));
     case TARE_OPTION_NAMED_SIZE:
     case TARE_OPTION_NAMED_RANGE:
         return split_name(arena, setting, strrchr(setting->text, '=')) &&

@@ -52,6 +52,14 @@ def test_damaged_and_incomplete_artifacts(cli, compiled):
     assert "m.so" in cli.refusal("run", "m.so", *options)
 
 
+def test_an_equals_sign_in_a_name_and_in_a_path(cli):
+    scalar = (TensorProto.FLOAT, [])
+    small_model.write_graph(
+        cli.folder / "m.onnx", [helper.make_node("Neg", ["k=1"], ["y"])], {"k=1": scalar}, {"y": scalar}
+    )
+    assert run(cli, "m.onnx", {"k=1": np.float32(2)}) == {"y": -2}
+
+
 def test_output_names_become_different_safe_file_names(cli):
     stems = {
         "a/b": "a_b-2",
