@@ -44,6 +44,11 @@ static panel_place place_of(const plan *p, int64_t panel) {
                          tare_least(layout->columns - within, TARE_TILE_COLUMNS)};
 }
 
+static tare_range columns_of(const plan *p, tare_range panels) {
+    panel_place last = place_of(p, panels.end - 1);
+    return (tare_range){place_of(p, panels.begin).first, last.first + last.count};
+}
+
 /* ---- One panel over one block of depth ---- */
 
 static void find_packed_right(const worker *w, int64_t k, tare_panel *panel) {
@@ -156,9 +161,9 @@ static void run_row_block(worker *w, int64_t instance, tare_range rows) {
         tare_range panels = {begin, tare_least(begin + BLOCK_PANELS, w->panels.end)};
         run_column_block(w, panels);
         if (!product->epilogue || !product->epilogue->block) continue;
-        panel_place first = place_of(w->plan, panels.begin), last = place_of(w->plan, panels.end - 1);
-        product->epilogue->block(w->plan->call, first_output + rows.begin, rows.end - rows.begin, first.first,
-                                 last.first + last.count - first.first);
+        tare_range columns = columns_of(w->plan, panels);
+        product->epilogue->block(w->plan->call, first_output + rows.begin, rows.end - rows.begin, columns.begin,
+                                 columns.end - columns.begin);
     }
 }
 
@@ -182,17 +187,18 @@ static void run_task(const void *argument, int64_t index, int32_t thread) {
     w.plan = p;
     w.thread = thread;
     w.panels = tare_share(p->panels, p->panel_parts, index % p->panel_parts);
-    tare_range tiles = tare_share(p->tiles, p->row_parts, index / p->panel_parts % p->row_parts);
+    tare_range rows = tare_share(p->product->rows, p->row_parts, index / p->panel_parts % p->row_parts);
     tare_range instances = tare_share(p->instances, p->instance_parts, index / p->panel_parts / p->row_parts);
-    int64_t blocks = tare_divide_up(tiles.end - tiles.begin, p->block_tiles);
+    int64_t tiles = tare_divide_up(rows.end - rows.begin, TARE_TILE_ROWS);
+    int64_t blocks = tare_divide_up(tiles, p->block_tiles);
     for (int64_t instance = instances.begin; instance < instances.end; instance++) {
         find_instance(&w, instance);
         for (int64_t block = 0; block < blocks; block++) {
-            tare_range share = tare_share(tiles.end - tiles.begin, blocks, block);
-            tare_range rows = {(tiles.begin + share.begin) * TARE_TILE_ROWS,
-                               tare_least((tiles.begin + share.end) * TARE_TILE_ROWS, p->product->rows)};
+            tare_range share = tare_share(tiles, blocks, block);
             w.more_rows = block + 1 < blocks;
-            run_row_block(&w, instance, rows);
+            run_row_block(&w, instance,
+                          (tare_range){rows.begin + share.begin * TARE_TILE_ROWS,
+                                       tare_least(rows.begin + share.end * TARE_TILE_ROWS, rows.end)});
         }
     }
 }
@@ -208,15 +214,24 @@ static double cycles_for(const tare_product *product, int64_t rows, int64_t colu
     return outputs * depth / multiply_adds_per_cycle + elements / elements_per_cycle;
 }
 
+/* It is one of the last two. */
+static int64_t widest_part(const plan *p, int64_t parts) {
+    int64_t widest = 0;
+    for (int64_t part = tare_most(parts - 2, 0); part < parts; part++) {
+        tare_range columns = columns_of(p, tare_share(p->panels, parts, part));
+        widest = tare_most(widest, columns.end - columns.begin);
+    }
+    return widest;
+}
+
 /* Chooses the grid whose slowest thread is fastest. Cutting rows repeats the reading of the right side, and cutting
  * columns that of the left. */
 static void cut_instance(plan *p, int64_t tasks) {
-    const tare_layout *layout = &p->product->layout;
     double best = __builtin_inf();
-    for (int64_t row_parts = tare_least(tasks, p->tiles); row_parts > 0; row_parts--) {
+    /* Each step goes to the next count of row parts that leaves room for more parts of columns. */
+    for (int64_t row_parts = tare_least(tasks, p->tiles); row_parts > 0; row_parts = tasks / (tasks / row_parts + 1)) {
         int64_t panel_parts = tare_least(tasks / row_parts, p->panels);
-        int64_t rows = tare_least(tare_divide_up(p->tiles, row_parts) * TARE_TILE_ROWS, p->product->rows);
-        int64_t width = tare_divide_up(p->panels, panel_parts) * tare_least(layout->columns, TARE_TILE_COLUMNS);
+        int64_t rows = tare_divide_up(p->product->rows, row_parts), width = widest_part(p, panel_parts);
         int64_t rounds = tare_divide_up(p->instances * row_parts * panel_parts, p->call->threads);
         double cycles = (double)rounds * cycles_for(p->product, rows, width);
         if (cycles >= best) continue;

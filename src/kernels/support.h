@@ -37,11 +37,12 @@ typedef struct tare_range {
     int64_t begin, end;
 } tare_range;
 
-/* Part `index` of `count` items cut into `parts` that are as even as can be. */
+/* Part `index` of `count` items cut into `parts` that are as even as can be. The larger ones come last, since the last
+ * item is often a short one. */
 TARE_INLINE tare_range tare_share(int64_t count, int64_t parts, int64_t index) {
-    int64_t size = count / parts, larger = count % parts;
-    int64_t begin = index * size + tare_least(index, larger);
-    return (tare_range){begin, begin + size + (index < larger)};
+    int64_t size = count / parts, smaller = parts - count % parts;
+    int64_t begin = index * size + tare_most(index - smaller, 0);
+    return (tare_range){begin, begin + size + (index >= smaller)};
 }
 
 /* How many tasks a job of about `cycles` on one core deserves. Waking a thread costs microseconds, so a small job gets
