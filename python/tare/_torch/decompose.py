@@ -1,0 +1,19 @@
+"""What PyTorch is to rewrite before Tare sees a graph."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+
+from tare._torch.ops.table import LOWERINGS, key_of
+
+# Ops that core ATen keeps, and for which PyTorch has a decomposition into ops that are lowered.
+_ALSO_DECOMPOSED = ("grid_sampler_2d",)
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """To core ATen, but keeping whole each op that has a lowering, such as linear and attention."""
+    table = torch.export.default_decompositions().materialize()
+    table |= get_decompositions([getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED])
+    return {op: rule for op, rule in table.items() if key_of(op) not in LOWERINGS}

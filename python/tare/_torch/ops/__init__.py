@@ -1,0 +1,18 @@
+"""The lowerings of ATen ops, a file to a family. Importing a family enters it in the table."""
+
+from tare._torch.ops import (  # noqa: F401
+    activation,
+    creation,
+    elementwise,
+    indexing,
+    movement,
+    normalization,
+    ordering,
+    products,
+    reduction,
+    scalars,
+    windows,
+)
+from tare._torch.ops.table import LOWERINGS
+
+__all__ = ["LOWERINGS"]

@@ -1,0 +1,180 @@
+"""Convolution, pooling and resizing. An image is [batch, channels, spatial axes...]; a pooled one may lack the batch."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from tare._graph import Resampling, Size, Sizes, Sliding, Value
+from tare._torch.ops.scalars import exact_ratio
+from tare._torch.ops.table import Call, computes, fixed, is_float, moves, refuse
+
+Numbers = int | Sizes
+
+
+def _each(numbers: Numbers, rank: int) -> list[int]:
+    given = [numbers] if isinstance(numbers, int) else [fixed(number) for number in numbers]
+    return given * rank if len(given) == 1 else given
+
+
+def _sliding(rank: int, sizes: Numbers, strides: Numbers, padding: Numbers, dilations: Numbers, ceil: bool) -> Sliding:
+    padding = _each(padding, rank)
+    return Sliding(_each(sizes, rank), _each(strides or sizes, rank), _each(dilations, rank), padding, padding, ceil)
+
+
+@computes("convolution")
+def _convolution(
+    call: Call,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    strides: Sizes,
+    padding: Sizes,
+    dilations: Sizes,
+    transposed: bool,
+    output_padding: Sizes,
+    groups: Size,
+) -> Value:
+    rank = weight.rank - 2
+    sliding = _sliding(rank, 1, strides, padding, dilations, False)._replace(sizes=weight.shape[2:])
+    if not transposed:
+        return call.graph.convolution(x, weight, bias, fixed(groups), sliding)
+    after = [amount - extra for amount, extra in zip(sliding.pad_after, _each(output_padding, rank), strict=True)]
+    return call.graph.transposed_convolution(x, weight, bias, fixed(groups), sliding._replace(pad_after=after))
+
+
+def _batched(call: Call, x: Value, rank: int) -> Value:
+    return call.graph.align(x, rank + 2 - x.rank, rank + 2)
+
+
+def _max_pool(
+    rank: int, call: Call, x: Value, sizes: Numbers, strides: Numbers, padding: Numbers, dilations: Numbers, ceil: bool
+) -> list[Value]:
+    graph, image, sliding = (
+        call.graph,
+        _batched(call, x, rank),
+        _sliding(rank, sizes, strides, padding, dilations, ceil),
+    )
+    offsets = graph.expand(graph.reshape(graph.iota(math.prod(x.shape[-rank:])), x.shape[-rank:]), image.shape)
+    results = graph.max_pool(image, sliding), graph.max_pool_labels(image, sliding, offsets)
+    return [graph.squeeze(result, range(image.rank - x.rank)) for result in results]
+
+
+def _average_pool(
+    rank: int,
+    call: Call,
+    x: Value,
+    sizes: Numbers,
+    strides: Numbers,
+    padding: Numbers,
+    ceil: bool,
+    count_padding: bool,
+    divisor: int | None = None,
+) -> Value:
+    graph, image, sliding = call.graph, _batched(call, x, rank), _sliding(rank, sizes, strides, padding, 1, ceil)
+    if divisor is None:
+        result = graph.average_pool(image, sliding, count_padding)
+    else:
+        axes = range(image.rank, image.rank + rank)
+        result = graph.squeeze(graph.sum(graph.patches(image, sliding, call.operand(0)), axes), axes) / divisor
+    return graph.squeeze(result, range(image.rank - x.rank))
+
+
+def _adaptive_windows(call: Call, x: Value, axis: int, count: Size, fill: float) -> tuple[Value, Size]:
+    """`axis` as two, the windows and their elements, with `fill` after the end of a short one; and their lengths."""
+    graph, length = call.graph, x.shape[axis]
+    graph.require("at_most", 1, length, "a pooled axis is not empty")
+    if count == 1 or (isinstance(length, int) and isinstance(count, int) and count and length % count == 0):
+        return graph.split_axis(x, axis, fixed(count)), graph.size_floor(length, count)
+    window = graph.unsqueeze(graph.iota(count), [1])
+    start, end = window * length / count, ((window + 1) * length + count - 1) / count
+    positions = start + graph.iota(call.size_ceil(length, graph.binary("max", count, 1)) + 1)
+    elements = graph.take_positions(x, graph.clamp_index(positions, length), axis)
+    inside = graph.align(positions < end, axis, elements.rank)
+    return call.choose(inside, elements, fill), graph.align(end - start, axis, elements.rank)
+
+
+@computes("adaptive_avg_pool1d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
+def _adaptive_average_pool(call: Call, x: Value, counts: Sizes) -> Value:
+    for axis, count in enumerate(counts, x.rank - len(counts)):
+        windows, lengths = _adaptive_windows(call, x, axis, count, 0)
+        x = call.graph.squeeze(call.graph.sum(windows, [axis + 1]) / call.operand(lengths), [axis + 1])
+    return x
+
+
+@computes("adaptive_max_pool2d", "adaptive_max_pool3d")
+def _adaptive_max_pool(call: Call, x: Value, counts: Sizes) -> tuple[Value, None]:
+    for axis, count in enumerate(counts, x.rank - len(counts)):
+        windows, _ = _adaptive_windows(call, x, axis, count, -math.inf)
+        x = call.graph.squeeze(call.graph.reduce("max", windows, [axis + 1]), [axis + 1])
+    return x, None
+
+
+@moves("im2col")
+def _patches(call: Call, x: Value, sizes: Numbers, dilations: Numbers, padding: Numbers, strides: Numbers) -> Value:
+    graph, sliding = call.graph, _sliding(2, sizes, strides, padding, dilations, False)
+    patches = graph.permute(graph.patches(_batched(call, x, 2), sliding, call.operand(0, x.dtype)), [0, 1, 4, 5, 2, 3])
+    return graph.squeeze(graph.merge_axes(graph.merge_axes(patches, 4, 6), 1, 4), range(4 - x.rank))
+
+
+@computes("col2im")
+def _fold(
+    call: Call, x: Value, shape: Sizes, sizes: Numbers, dilations: Numbers, padding: Numbers, strides: Numbers
+) -> Value:
+    """Adds each element to the place that im2col would have taken it from. The padding goes to one place more."""
+    graph, area = call.graph, math.prod(shape)
+    image = graph.reshape(graph.iota(area), [1, *shape])
+    places = _patches(call, image + 1, sizes, dilations, padding, strides)
+    channels = graph.size_floor(x.shape[-2], places.shape[0])
+    columns = graph.reshape(x, [*x.shape[:-2], channels, math.prod(places.shape)])
+    places = graph.expand(graph.merge_axes(places, 0, 2), columns.shape)
+    sums = graph.scatter(
+        graph.expand(call.operand(0), [*columns.shape[:-1], area + 1]), places, columns, x.rank - 1, "add"
+    )
+    return graph.reshape(graph.slice(sums, x.rank - 1, 1, area, 1), [*columns.shape[:-1], *shape])
+
+
+# ---- Resizing ----
+
+
+def _scaled(call: Call, length: Size, scale: float) -> Size:
+    if isinstance(length, int):
+        return math.floor(length * scale)
+    ratio = exact_ratio(scale) or refuse(f"a dynamic size times {scale} rounds unevenly; give the size instead")
+    return call.graph.size_floor(length * ratio[0], ratio[1])
+
+
+def _nearest(call: Call, x: Value, axis: int, size: Size, scale: float | None, offset: float) -> Value:
+    """Which neighbour is nearest hangs on the rounding, so this takes PyTorch's steps, in f32."""
+    graph, length = call.graph, x.shape[axis]
+    step = call.operand(1 / scale, "f32") if scale else call.operand(length, "f32") / call.operand(size, "f32")
+    positions = call.operand((call.operand(graph.iota(size), "f32") + offset) * step, "i64")
+    return graph.take_positions(x, graph.clamp_index(positions, length), axis)
+
+
+def _resize(mode: str, call: Call, x: Value, sizes: Sizes | None, *options: object) -> Value:
+    """The options are align_corners, if the mode has it, and then the scales, in a list or one by one."""
+    corners, scales = (False, options) if "nearest" in mode else (options[0], options[1:])
+    listed = scales[0] if isinstance(scales[0], Sequence) else [*scales, None, None]
+    if "nearest" not in mode and not is_float(x.dtype):
+        refuse("PyTorch interpolates integers in fixed point; cast the image to a float first")
+    for axis in reversed(range(2, x.rank)):
+        scale = fixed(listed[axis - 2])
+        size = sizes[axis - 2] if sizes else _scaled(call, x.shape[axis], scale)
+        if call.graph.size_equal(size, x.shape[axis]) and (mode == "linear" or scale in (None, 1)):
+            continue
+        if "nearest" in mode:
+            x = _nearest(call, x, axis, size, scale, 0.5 if mode == "nearest_exact" else 0)
+        else:
+            x = call.graph.resize_axis(
+                x, axis, size, scale or 0.0, Resampling(mode, "corners" if corners else "centers")
+            )
+    return x
+
+
+for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
+    computes(f"avg_pool{_rank}d")(partial(_average_pool, _rank))
+    computes(f"max_pool{_rank}d_with_indices")(partial(_max_pool, _rank))
+    for _mode, _name in (("nearest", "upsample_nearest"), ("nearest_exact", "_upsample_nearest_exact")):
+        moves(f"{_name}{_rank}d", f"{_name}{_rank}d.vec")(partial(_resize, _mode))
+    computes(f"upsample_{_linear}{_rank}d", f"upsample_{_linear}{_rank}d.vec")(partial(_resize, "linear"))
+computes("upsample_bicubic2d", "upsample_bicubic2d.vec")(partial(_resize, "cubic"))
