@@ -79,7 +79,7 @@ def _slice_scatter(
     if step == 1 and graph.size_equal(part.shape[axis], x.shape[axis]):
         return graph.expand(part, x.shape)
     if step == 1:
-        before = _slice(call, x, axis, None, start or 0, 1)
+        before = _slice(call, x, axis, None, 0 if start is None else start, 1)
         used = before.shape[axis] + part.shape[axis]
         return graph.concat([before, part, graph.slice(x, axis, used, x.shape[axis] - used, 1)], axis)
     positions = _slice(call, graph.positions(x.shape, axis), axis, start, end, step)

@@ -11,7 +11,7 @@ from tare._error import Error
 from tare._graph import Size, Value
 from tare._torch.ops import elementwise
 from tare._torch.ops.movement import require
-from tare._torch.ops.table import Call, Operand, axis_of, dtype_of, is_float, moves
+from tare._torch.ops.table import Call, Operand, axis_of, dtype_of, is_float, moves, refuse
 
 # A size times a multiple of 1 / this is exact in f64.
 _EXACT_DENOMINATOR = 2**16
@@ -49,8 +49,8 @@ _OPCODES = {
     "div": [operator.truediv],
     "neg": [operator.neg],
     "abs": [operator.abs, abs],
-    "min": [torch.sym_min, min],
-    "max": [torch.sym_max, max],
+    "min": [torch.sym_min],
+    "max": [torch.sym_max],
     "and": [operator.and_],
     "or": [operator.or_],
     "xor": [operator.xor],
@@ -161,7 +161,9 @@ moves(math.trunc, torch.sym_int)(partial(_to_integer, "trunc"))
 
 
 @moves(round)
-def _round(call: Call, x: Operand) -> Size:
+def _round(call: Call, x: Operand, digits: Operand | None = None) -> Size:
+    if digits is not None:
+        refuse("rounding a dynamic number to decimal digits is not supported")
     return _to_integer("round", call, x)
 
 

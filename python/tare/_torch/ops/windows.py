@@ -1,4 +1,4 @@
-"""Convolution, pooling and resizing. An image is [batch, channels, spatial axes...]; a pooled one may lack the batch."""
+"""Convolution, pooling and resizing of images: [batch, channels, spatial axes...]. Pooling may lack the batch."""
 
 import math
 from collections.abc import Sequence
