@@ -33,11 +33,12 @@ tare_add_layer(formats base)
 tare_add_layer(ir base)
 tare_add_layer(ops ir)
 tare_add_layer(onnx ops formats)
+tare_add_layer(network ops)
 tare_add_layer(passes ops)
 tare_add_layer(lower ir)
 tare_add_layer(emit lower)
 tare_add_layer(runtime formats)
-tare_add_layer(driver onnx passes emit runtime)
+tare_add_layer(driver onnx network passes emit runtime)
 
 # libtare exports base to libtare-compiler, under a private symbol version.
 set_target_properties(tare_base PROPERTIES C_VISIBILITY_PRESET default)

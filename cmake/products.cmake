@@ -36,8 +36,9 @@ endfunction()
 tare_add_shared_library(libtare tare HEADERS types.h tare.h WHOLE tare_runtime tare_base USED tare_formats)
 
 set(compiler_layers ${TARE_STACK_driver})
-list(REMOVE_ITEM compiler_layers tare_driver tare_runtime tare_base)
-tare_add_shared_library(libtare-compiler tare-compiler HEADERS compiler.h WHOLE tare_driver USED ${compiler_layers})
+list(REMOVE_ITEM compiler_layers tare_driver tare_network tare_runtime tare_base)
+tare_add_shared_library(libtare-compiler tare-compiler
+    HEADERS compiler.h WHOLE tare_driver tare_network USED ${compiler_layers})
 target_link_libraries(libtare-compiler PUBLIC libtare)
 
 # The command's parts are a library of their own, so that tests can call them.

@@ -71,9 +71,9 @@ typedef struct tare_abi_guard {
 } tare_abi_guard;
 
 enum {
-    TARE_ABI_BUFFER_INPUT,  /* the caller's input `index`; in a fold, the slot's source number `index` */
-    TARE_ABI_BUFFER_OUTPUT, /* the caller's output `index`; in a fold, the slot itself */
-    TARE_ABI_BUFFER_SLOT,   /* slot `index` of the run's generation */
+    TARE_ABI_BUFFER_INPUT,    /* the caller's input `index`; in a fold, the slot's source number `index` */
+    TARE_ABI_BUFFER_OUTPUT,   /* the caller's output `index`; in a fold, the slot itself */
+    TARE_ABI_BUFFER_SLOT,     /* slot `index` of the run's generation */
     TARE_ABI_BUFFER_CONSTANT, /* at byte `index` of the artifact's `constants` */
     TARE_ABI_BUFFER_WORKSPACE
 };
@@ -133,6 +133,8 @@ typedef struct tare_abi_weight {
     int32_t dtype;
     int32_t rank;
     const int64_t *shape;
+    int32_t alias_count;
+    const char *const *aliases; /* the other names of a tied weight; no name stands for two weights */
 } tare_abi_weight;
 
 /* Something that a run reads and that depends on weights alone. */
@@ -147,6 +149,7 @@ typedef struct tare_abi_artifact {
     int32_t version;       /* first in every version */
     const char *target;    /* "generic", "avx2" (with FMA), "avx512" (F, DQ, BW, VL, and avx2's) or "neon" */
     const char *structure; /* a fingerprint of the source model without its weights' names and values */
+    const char *interface; /* the front end's own note on how to call the model, or "" */
     int32_t symbol_count, input_count, output_count, weight_count, slot_count;
     const tare_abi_symbol *symbols;
     const tare_abi_tensor *inputs, *outputs;
@@ -154,6 +157,11 @@ typedef struct tare_abi_artifact {
     const tare_abi_slot *slots;
     const unsigned char *constants;
     const tare_abi_program *run;
+
+    /* Patterns, as for fnmatch, of names that old checkpoints have and the model lacks. A full update passes over them.
+     */
+    int32_t ignored_count;
+    const char *const *ignored;
 } tare_abi_artifact;
 
 #endif

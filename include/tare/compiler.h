@@ -4,6 +4,7 @@
 #ifndef TARE_COMPILER_H
 #define TARE_COMPILER_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,6 +41,7 @@ typedef struct tare_compile_options {
     const char *target;      /* "native" (the default), "avx512", "avx2", "neon" or "generic" */
     const char *emit_folder; /* is made if missing, and gets the graph after each pass and the generated source */
     tare_ledger *ledger;     /* is charged for the compiler's memory until the call returns */
+    const char *interface;   /* is kept in the artifact as it is, for tare_model_interface */
 } tare_compile_options;
 
 /* Writes the artifact, and its weights beside it: "OUT.so" and "OUT.safetensors". A failure leaves earlier files of
@@ -54,6 +56,69 @@ TARE_API tare_status tare_compile_onnx(const char *onnx_path, const char *artifa
  * `emit_folder` play no part. */
 TARE_API tare_status tare_extract_weights(const char *onnx_path, const struct tare_model *model,
                                           const char *weights_path, const tare_compile_options *options);
+
+/* ---- Building a model from calls, as a front end does. docs/c-api.md lists the ops. ---- */
+
+/* A model under construction, for one thread at a time. It keeps copies of names and constants, and never a weight. */
+typedef struct tare_network tare_network;
+
+/* Stands for a tensor of one network, and is never 0. */
+typedef uint32_t tare_handle;
+
+typedef enum tare_argument_kind {
+    TARE_ARGUMENT_NONE = 0,
+    TARE_ARGUMENT_VALUE = 1,
+    TARE_ARGUMENT_INTEGER = 2, /* also serves as a flag, a real, a size or an i64 value of rank 0 */
+    TARE_ARGUMENT_REAL = 3,
+    TARE_ARGUMENT_TEXT = 4,
+    TARE_ARGUMENT_LIST = 5,
+    TARE_ARGUMENT_TENSOR = 6
+} tare_argument_kind;
+
+typedef struct tare_argument {
+    tare_argument_kind kind;
+    size_t count; /* of a list's items */
+    union {
+        tare_handle value;
+        int64_t integer;
+        double real;
+        const char *text;
+        const struct tare_argument *items;
+        const tare_tensor *tensor; /* its name is not read */
+    };
+} tare_argument;
+
+/* `ledger` is charged for the network's memory until it is destroyed. Destroying null does nothing. */
+TARE_API tare_status tare_network_create(tare_ledger *ledger, tare_network **out);
+TARE_API void tare_network_destroy(tare_network *network);
+
+/* Adds the op of that name. `result_count` is the number of values that it gives. `origin`, unless null, names the
+ * model's node in the messages and profiles of runs. No argument is used after the call returns.
+ *
+ * A call that is refused leaves the network usable, though what it had already required of the sizes stays required.
+ * After TARE_OUT_OF_MEMORY from any function, the network can only be destroyed. */
+TARE_API tare_status tare_network_apply(tare_network *network, const char *origin, const char *op,
+                                        const tare_argument *arguments, size_t argument_count, tare_handle *results,
+                                        size_t result_count);
+
+/* The caller sets `size`. */
+typedef struct tare_value_info {
+    size_t size;
+    tare_dtype dtype;
+    int32_t rank;
+    const int64_t *shape; /* -1 where it depends on symbols; it lasts until the next call on the network */
+    int64_t identity;     /* handles with the same one stand for the same tensor */
+    bool known;           /* it is a constant integer or bool of rank 0 */
+    int64_t integer;      /* and this is its value */
+} tare_value_info;
+
+TARE_API tare_status tare_network_describe(tare_network *network, tare_handle value, tare_value_info *out);
+
+/* As tare_compile_onnx. `weights` are those that the outputs depend on, under any of their names, and perhaps the
+ * others; if it is null, only the artifact is written. `dims` narrows the network's symbols for good, and there can
+ * be no `fixed_inputs`. */
+TARE_API tare_status tare_network_compile(tare_network *network, const char *artifact_path, const tare_tensor *weights,
+                                          size_t weight_count, const tare_compile_options *options);
 
 #ifdef __cplusplus
 }

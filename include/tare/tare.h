@@ -19,16 +19,6 @@
 extern "C" {
 #endif
 
-/* An input or a weight, in the caller's memory. Inputs and weights are matched by name, in any order. */
-typedef struct tare_tensor {
-    const char *name;
-    tare_dtype dtype;
-    int32_t rank;
-    const int64_t *shape;
-    const int64_t *strides; /* in bytes, of any sign; null: dense and row-major. What is not dense is copied. */
-    const void *data;       /* the element at index 0 */
-} tare_tensor;
-
 /* ---- Models ---- */
 
 /* Code and weights. Any thread may use a model, for as long as it has a reference. */
@@ -42,6 +32,7 @@ typedef struct tare_model_options {
     int32_t threads;            /* the most that one run uses; 0: as many as affinity and the cgroup's quota allow */
     const tare_tensor *tensors; /* unless null, the weights, in place of a checkpoint */
     size_t tensor_count;
+    bool share_threads; /* with the other models that set this and have as many; for models that run in turn */
 } tare_model_options;
 
 /* `options` may be null. An artifact is native code, to be trusted like any library. No file is used afterwards. */
@@ -57,6 +48,9 @@ TARE_API const char *tare_model_target(const tare_model *model);
 
 /* A fingerprint of the source model without the names and values of its weights. */
 TARE_API const char *tare_model_structure(const tare_model *model);
+
+/* What the front end noted about how to call the model, or "". The runtime does not read it. */
+TARE_API const char *tare_model_interface(const tare_model *model);
 
 TARE_API int32_t tare_model_threads(const tare_model *model);
 
@@ -128,7 +122,10 @@ typedef struct tare_update_options {
 } tare_update_options;
 
 /* Folds on the calling thread, while runs go on. An f32 weight may be given as f16, bf16 or f64. `options` may be
- * null. Once the names and shapes have passed, weights that were kept for a rollback are given up. */
+ * null. Once the names and shapes have passed, weights that were kept for a rollback are given up.
+ *
+ * A tied weight may come under any of its names, or under several with equal values. A name that the model lacks is
+ * also tried without the wrappers "module." and "_orig_mod.", on both sides, if that leads to just one weight. */
 TARE_API tare_status tare_model_stage(tare_model *model, const tare_tensor *weights, size_t weight_count,
                                       const tare_update_options *options, tare_update **out);
 

@@ -1,4 +1,4 @@
-/* What the runtime and the compiler have in common: statuses, element types and the ledger. */
+/* What the runtime and the compiler have in common: statuses, element types, tensors and the ledger. */
 #ifndef TARE_TYPES_H
 #define TARE_TYPES_H
 
@@ -41,6 +41,16 @@ typedef enum tare_dtype {
     TARE_U64 = 13,
     TARE_BF16 = 16
 } tare_dtype;
+
+/* An input or a weight, in the caller's memory. Inputs and weights are matched by name, in any order. */
+typedef struct tare_tensor {
+    const char *name;
+    tare_dtype dtype;
+    int32_t rank;
+    const int64_t *shape;
+    const int64_t *strides; /* in bytes, of any sign; null: dense and row-major. What is not dense is copied. */
+    const void *data;       /* the element at index 0 */
+} tare_tensor;
 
 /* An owner of memory, in a tree of owners: what is charged to one counts for all those above it. Any thread may use
  * it. Wherever a ledger is taken, null means the root, which stands for the whole process. */

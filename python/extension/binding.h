@@ -14,13 +14,14 @@
 typedef struct binding_imports {
     PyObject *error_from_status; /* of tare._error */
     PyObject *as_buffer;         /* of tare._arrays */
+    PyObject *as_capsule;        /* of tare._arrays */
     PyObject *numpy_dtype;       /* of tare._arrays */
     PyObject *numpy_empty;
-    PyTypeObject *ledger_type, *model_type, *update_type;
+    PyTypeObject *ledger_type, *model_type, *network_type, *update_type;
 } binding_imports;
 
 extern binding_imports imports;
-extern PyType_Spec ledger_spec, model_spec, update_spec;
+extern PyType_Spec ledger_spec, model_spec, network_spec, update_spec;
 
 /* ---- module.c. The two that raise return null. ---- */
 
@@ -30,7 +31,9 @@ PyObject *raise_invalid(const char *format, ...);
 /* Text from a model need not be UTF-8. */
 PyObject *decode_text(const char *text);
 
-/* The last step of destroying an object of one of the three types. */
+PyObject *shape_tuple(const int64_t *shape, Py_ssize_t rank);
+
+/* The last step of destroying an object of one of the four types. */
 void free_object(PyObject *object);
 
 /* ---- ledger.c ---- */
@@ -58,6 +61,14 @@ typedef struct held_tensors {
 bool hold_tensors(PyObject *mapping, const char *role, held_tensors *out);
 void release_tensors(held_tensors *held);
 
+/* The memory of a dense array or tensor, to write the output `name` to. */
+bool view_output(PyObject *name, PyObject *value, Py_buffer *view);
+
+/* ---- dlpack.c ---- */
+
+/* Returns the dtype, or 0 with an exception. `view` holds the capsule until it is released. */
+int view_capsule(const char *role, PyObject *name, PyObject *capsule, Py_buffer *view);
+
 /* ---- model.c ---- */
 
 typedef struct model_object {
@@ -77,15 +88,17 @@ PyObject *model_load(PyObject *module, PyObject *arguments);
 
 /* ---- run.c ---- */
 
-/* `arguments` are the inputs, and a dict to fill. Returns the generation. `update` is null for the live weights. */
+/* `arguments` are the inputs, a dict to fill, and perhaps allocate(index, shape), which makes each output in place of
+ * NumPy. Returns the generation. `update` is null for the live weights. */
 PyObject *run_request(model_object *self, tare_update *update, PyObject *arguments);
 
 void destroy_idle_contexts(model_object *self);
 
-/* ---- update.c and compile.c ---- */
+/* ---- update.c, compile.c and network.c ---- */
 
 PyObject *model_stage(PyObject *self, PyObject *arguments);
 PyObject *model_extract_weights(PyObject *self, PyObject *arguments);
 PyObject *compile_onnx(PyObject *module, PyObject *arguments);
+PyObject *network_create(PyObject *module, PyObject *owner);
 
 #endif

@@ -43,12 +43,14 @@ PyObject *model_load(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *path;
     PyObject *source;
     unsigned long long limit;
+    int share_threads = 0;
     tare_model_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "yOO&Ki", &path, &source, convert_ledger, &options.ledger, &limit,
-                          &options.threads)) {
+    if (!PyArg_ParseTuple(arguments, "yOO&Ki|p", &path, &source, convert_ledger, &options.ledger, &limit,
+                          &options.threads, &share_threads)) {
         return NULL;
     }
     options.memory_limit = limit;
+    options.share_threads = share_threads;
 
     held_tensors weights = {0};
     if (PyBytes_Check(source)) {
@@ -112,6 +114,11 @@ static PyObject *model_generation(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return model ? PyLong_FromUnsignedLongLong(tare_model_generation(model)) : NULL;
 }
 
+static PyObject *model_interface(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const tare_model *model = open_model((model_object *)self);
+    return model ? decode_text(tare_model_interface(model)) : NULL;
+}
+
 static PyObject *model_rollback(PyObject *self, PyObject *Py_UNUSED(unused)) {
     tare_model *model = open_model((model_object *)self);
     if (!model) return NULL;
@@ -155,11 +162,17 @@ static PyObject *model_trim(PyObject *object, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyMethodDef methods[] = {
-    {"close", model_close, METH_NOARGS, NULL},        {"extract_weights", model_extract_weights, METH_VARARGS, NULL},
-    {"forecast", model_forecast, METH_VARARGS, NULL}, {"generation", model_generation, METH_NOARGS, NULL},
-    {"rollback", model_rollback, METH_NOARGS, NULL},  {"run", model_run, METH_VARARGS, NULL},
-    {"stage", model_stage, METH_VARARGS, NULL},       {"tensors", model_tensors, METH_NOARGS, NULL},
-    {"trim", model_trim, METH_NOARGS, NULL},          {0},
+    {"close", model_close, METH_NOARGS, NULL},
+    {"extract_weights", model_extract_weights, METH_VARARGS, NULL},
+    {"forecast", model_forecast, METH_VARARGS, NULL},
+    {"generation", model_generation, METH_NOARGS, NULL},
+    {"interface", model_interface, METH_NOARGS, NULL},
+    {"rollback", model_rollback, METH_NOARGS, NULL},
+    {"run", model_run, METH_VARARGS, NULL},
+    {"stage", model_stage, METH_VARARGS, NULL},
+    {"tensors", model_tensors, METH_NOARGS, NULL},
+    {"trim", model_trim, METH_NOARGS, NULL},
+    {0},
 };
 
 PyType_Spec model_spec = {

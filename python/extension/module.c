@@ -26,6 +26,15 @@ PyObject *decode_text(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
 }
 
+PyObject *shape_tuple(const int64_t *shape, Py_ssize_t rank) {
+    PyObject *sizes = PyTuple_New(rank);
+    for (Py_ssize_t axis = 0; sizes && axis < rank; axis++) {
+        PyObject *size = PyLong_FromLongLong(shape[axis]);
+        if (!size || PyTuple_SetItem(sizes, axis, size) != 0) Py_CLEAR(sizes);
+    }
+    return sizes;
+}
+
 void free_object(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     PyObject_Free(object);
@@ -45,11 +54,9 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out) {
 }
 
 static PyMethodDef functions[] = {
-    {"compile_onnx", compile_onnx, METH_VARARGS, NULL},
-    {"create_ledger", ledger_create, METH_VARARGS, NULL},
-    {"live_bytes", ledger_live_bytes, METH_NOARGS, NULL},
-    {"load", model_load, METH_VARARGS, NULL},
-    {0},
+    {"compile_onnx", compile_onnx, METH_VARARGS, NULL}, {"create_ledger", ledger_create, METH_VARARGS, NULL},
+    {"create_network", network_create, METH_O, NULL},   {"live_bytes", ledger_live_bytes, METH_NOARGS, NULL},
+    {"load", model_load, METH_VARARGS, NULL},           {0},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tare._native", .m_size = -1, .m_methods = functions};
@@ -59,9 +66,11 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && import_name("tare._error", "error_from_status", &imports.error_from_status) &&
         import_name("tare._arrays", "as_buffer", &imports.as_buffer) &&
+        import_name("tare._arrays", "as_capsule", &imports.as_capsule) &&
         import_name("tare._arrays", "numpy_dtype", &imports.numpy_dtype) &&
         import_name("numpy", "empty", &imports.numpy_empty) && add_type(module, &ledger_spec, &imports.ledger_type) &&
         add_type(module, &model_spec, &imports.model_type) && add_type(module, &update_spec, &imports.update_type) &&
+        add_type(module, &network_spec, &imports.network_type) &&
         PyModule_AddStringConstant(module, "version", TARE_PROJECT_VERSION) == 0) {
         return module;
     }

@@ -1,4 +1,4 @@
-/* One request: a context from the model's pool, new NumPy arrays for the outputs, and the run without the GIL. */
+/* One request: a context from the model's pool, new arrays for the outputs, and the run without the GIL. */
 #include "extension/binding.h"
 
 static tare_context *take_context(model_object *self) {
@@ -34,26 +34,26 @@ void destroy_idle_contexts(model_object *self) {
     }
 }
 
-static PyObject *new_array(const int64_t *shape, Py_ssize_t rank, PyObject *dtype) {
-    PyObject *sizes = PyTuple_New(rank);
-    for (Py_ssize_t axis = 0; sizes && axis < rank; axis++) {
-        PyObject *size = PyLong_FromLongLong(shape[axis]);
-        if (!size || PyTuple_SetItem(sizes, axis, size) != 0) Py_CLEAR(sizes);
-    }
-    PyObject *array = sizes ? PyObject_CallFunctionObjArgs(imports.numpy_empty, sizes, dtype, NULL) : NULL;
-    Py_XDECREF(sizes);
-    return array;
+typedef struct destination {
+    PyObject *outputs;  /* a dict */
+    PyObject *allocate; /* or None */
+} destination;
+
+static PyObject *new_array(const destination *to, Py_ssize_t index, PyObject *shape, PyObject *dtype) {
+    if (to->allocate == Py_None) return PyObject_CallFunctionObjArgs(imports.numpy_empty, shape, dtype, NULL);
+    return PyObject_CallFunction(to->allocate, "nO", index, shape);
 }
 
 /* `view` keeps the array alive, whatever becomes of the dict. */
-static bool add_output(const model_object *self, const tare_context *context, Py_ssize_t index, PyObject *outputs,
+static bool add_output(const model_object *self, const tare_context *context, Py_ssize_t index, const destination *to,
                        Py_buffer *view) {
     PyObject *name, *axes, *dtype;
     if (!PyArg_UnpackTuple(PyTuple_GetItem(self->outputs, index), "output", 3, 3, &name, &axes, &dtype)) return false;
-    PyObject *array = new_array(tare_context_output_shape(context, (size_t)index), PyTuple_Size(axes), dtype);
-    bool added =
-        array && PyDict_SetItem(outputs, name, array) == 0 && PyObject_GetBuffer(array, view, PyBUF_WRITABLE) == 0;
+    PyObject *shape = shape_tuple(tare_context_output_shape(context, (size_t)index), PyTuple_Size(axes));
+    PyObject *array = shape ? new_array(to, index, shape, dtype) : NULL;
+    bool added = array && PyDict_SetItem(to->outputs, name, array) == 0 && view_output(name, array, view);
     Py_XDECREF(array);
+    Py_XDECREF(shape);
     return added;
 }
 
@@ -69,7 +69,7 @@ static PyObject *run_into(tare_context *context, tare_update *update, const held
 }
 
 static PyObject *run_on_context(const model_object *self, tare_context *context, tare_update *update,
-                                const held_tensors *inputs, PyObject *outputs) {
+                                const held_tensors *inputs, const destination *to) {
     /* This keeps the GIL: it is brief, and getting the GIL back from a busy thread takes milliseconds. */
     tare_status status = tare_context_prepare(context, inputs->tensors, inputs->count);
     if (status != TARE_OK) return raise_status(status);
@@ -79,7 +79,7 @@ static PyObject *run_on_context(const model_object *self, tare_context *context,
     tare_buffer *buffers = PyMem_New(tare_buffer, count);
     PyObject *generation = NULL;
     if (views && buffers) {
-        for (; added < count && add_output(self, context, added, outputs, &views[added]); added++) {
+        for (; added < count && add_output(self, context, added, to, &views[added]); added++) {
             buffers[added] = (tare_buffer){views[added].buf, (size_t)views[added].len};
         }
         if (added == count) generation = run_into(context, update, inputs, buffers, (size_t)count);
@@ -95,14 +95,15 @@ static PyObject *run_on_context(const model_object *self, tare_context *context,
 }
 
 PyObject *run_request(model_object *self, tare_update *update, PyObject *arguments) {
-    PyObject *inputs, *outputs;
-    if (!PyArg_UnpackTuple(arguments, "run", 2, 2, &inputs, &outputs)) return NULL;
+    PyObject *inputs;
+    destination to = {.allocate = Py_None};
+    if (!PyArg_UnpackTuple(arguments, "run", 2, 3, &inputs, &to.outputs, &to.allocate)) return NULL;
     held_tensors held;
     if (!hold_tensors(inputs, "input", &held)) return NULL;
     PyObject *generation = NULL;
     tare_context *context = take_context(self);
     if (context) {
-        generation = run_on_context(self, context, update, &held, outputs);
+        generation = run_on_context(self, context, update, &held, &to);
         return_context(self, context);
     }
     release_tensors(&held);

@@ -1,4 +1,4 @@
-/* Arrays reach the runtime through the buffer protocol, with their strides, so nothing is copied here. */
+/* Arrays reach the runtime through the buffer protocol or DLPack, with their strides, so nothing is copied here. */
 #include "extension/binding.h"
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape and strides are passed on as they are");
@@ -25,9 +25,29 @@ static int dtype_of_view(const Py_buffer *view) {
     return 0;
 }
 
+/* Returns the dtype, 0 with an exception, or -1 if DLPack cannot show the value as it is. */
+static int view_shared(const char *role, PyObject *name, PyObject *value, Py_buffer *view) {
+    if (PyCapsule_CheckExact(value)) return view_capsule(role, name, value, view);
+    PyObject *capsule = PyObject_CallFunctionObjArgs(imports.as_capsule, value, NULL);
+    int dtype = !capsule ? 0 : capsule == Py_None ? -1 : view_capsule(role, name, capsule, view);
+    Py_XDECREF(capsule);
+    return dtype;
+}
+
+bool view_output(PyObject *name, PyObject *value, Py_buffer *view) {
+    int dtype = PyObject_CheckBuffer(value) ? -1 : view_shared("output", name, value, view);
+    if (dtype < 0) return PyObject_GetBuffer(value, view, PyBUF_WRITABLE) == 0;
+    if (dtype == 0 || PyBuffer_IsContiguous(view, 'C')) return dtype != 0;
+    PyBuffer_Release(view);
+    return raise_invalid("output \"%U\": the tensor to write to is not contiguous", name);
+}
+
 /* Returns the dtype, or 0 with an exception. What is not a plain array takes the slower way through as_buffer. */
 static int view_value(const char *role, PyObject *name, PyObject *value, Py_buffer *view) {
-    if (PyObject_GetBuffer(value, view, PyBUF_RECORDS_RO) == 0) {
+    if (!PyObject_CheckBuffer(value)) {
+        int dtype = view_shared(role, name, value, view);
+        if (dtype >= 0) return dtype;
+    } else if (PyObject_GetBuffer(value, view, PyBUF_RECORDS_RO) == 0) {
         int dtype = dtype_of_view(view);
         if (dtype) return dtype;
         PyBuffer_Release(view);

@@ -41,6 +41,17 @@ def numpy_dtype(code: int) -> np.dtype[Any]:
     return dtype
 
 
+def as_capsule(value: Any) -> object:
+    """A DLPack capsule of a plain torch tensor's own memory, or None. `numpy()` would forbid resizing the tensor."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter) or not value.is_cpu or value.is_neg():
+        return None
+    try:
+        return torch.to_dlpack(value)
+    except (BufferError, RuntimeError):  # as_buffer gives the reason
+        return None
+
+
 def _as_array(value: Any) -> NDArray[Any]:
     torch = sys.modules.get("torch")  # whoever has a tensor has imported it
     if torch is None or not isinstance(value, torch.Tensor):

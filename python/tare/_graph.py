@@ -4,11 +4,9 @@ of src/ir or src/ops that declares `tare_NAME`.
 An axis is never negative. Opcodes, dtypes and modes are lower-case names. An int also serves as an i64 value of rank 0.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
 
 from tare import _native
 from tare._arguments import StrPath, checked_name, encoded_path
@@ -16,6 +14,19 @@ from tare._error import Error
 from tare._ledger import current_ledger
 
 SYMBOL_MAX = 2**31 - 1
+
+# As in tare_dtype.
+_DTYPES = dict(enumerate(["f32", "u8", "i8", "u16", "i16", "i32", "i64"], 1))
+_DTYPES |= {9: "bool", 10: "f16", 11: "f64", 12: "u32", 13: "u64", 16: "bf16"}
+
+
+def _operator(opcode: str, swapped: bool = False) -> "Callable[[Value, Value | float], Value]":
+    def apply(x: "Value", y: "Value | float") -> "Value":
+        if not isinstance(y, Value):
+            y = x._graph.real(x.dtype, y) if isinstance(y, float) else x._graph.integer(x.dtype, int(y))
+        return x._graph.binary(opcode, y, x) if swapped else x._graph.binary(opcode, x, y)
+
+    return apply
 
 
 class Value:
@@ -29,7 +40,8 @@ class Value:
     def __init__(self, graph: "Graph", handle: int) -> None:
         self._graph = graph
         self._handle = handle
-        self._identity, self.dtype, self._sizes, self.known = graph._network.type(handle)
+        self._identity, code, self._sizes, self.known = graph._network.describe(handle)
+        self.dtype = _DTYPES[code]
 
     @property
     def rank(self) -> int:
@@ -44,6 +56,24 @@ class Value:
 
     def __hash__(self) -> int:
         return self._identity
+
+    # Nothing is promoted: a number takes the dtype of the value, and / truncates integers.
+    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
+    __lt__, __gt__ = _operator("lt"), _operator("lt", swapped=True)
+    __le__, __ge__ = _operator("le"), _operator("le", swapped=True)
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+
+    def __neg__(self) -> "Value":
+        return self._graph.map1("neg", self)
+
+    def __invert__(self) -> "Value":
+        return self._graph.map1("not", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a value of a graph is neither true nor false while the graph is built")
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{', '.join(str(size) if size >= 0 else '?' for size in self._sizes)}]"
@@ -75,6 +105,10 @@ class Resampling(NamedTuple):
 
 def _as_size(value: Value) -> Size:
     return value if value.known is None else value.known
+
+
+def _along(x: Value, axis: int, amount: Size) -> Sizes:
+    return [amount if other == axis else 0 for other in range(x.rank)]
 
 
 class Graph:
@@ -124,11 +158,13 @@ class Graph:
         """One that is never read is accepted by updates, and never required."""
         return self._apply("weight", name, dtype, shape, list(aliases))
 
+    def ignore(self, pattern: str) -> None:
+        """A full update passes over the names that match this glob and are no weight's."""
+        self._apply_for(0, "ignore", pattern)
+
     def constant(self, array_like: Any, dtype: str | None = None) -> Value:
         """Copies a number, a nested list, an array or a tensor, and casts it if `dtype` is given."""
-        if isinstance(array_like, bool | int | float | list | tuple):
-            array_like = np.asarray(array_like)
-        value = Value(self, self._network.constant(array_like))
+        value = Value(self, self._network.constant({self.origin: array_like})[0])
         return value if dtype in (None, value.dtype) else self.cast(value, str(dtype))
 
     def output(self, name: str, value: Size) -> None:
@@ -137,7 +173,7 @@ class Graph:
     def compile(
         self, path: StrPath, *, target: str = "native", weights: Mapping[str, Any] | None = None, interface: str = ""
     ) -> None:
-        """Writes the artifact, and `weights` beside it unless that is None. The graph can then only be closed."""
+        """Writes the artifact, and `weights` beside it unless that is None."""
         self._network.compile(
             encoded_path("path", path), checked_name("target", target), weights, checked_name("interface", interface)
         )
@@ -148,7 +184,10 @@ class Graph:
         return _as_size(self._apply("size", x, axis))
 
     def size_along(self, x: Value, axes: Axes) -> Size:
-        return _as_size(self._apply("size_along", x, axes))
+        count: Size = 1
+        for axis in axes:
+            count = _as_size(self.mul(count, self.size(x, axis)))
+        return count
 
     def size_floor(self, size: Size, divisor: Size) -> Size:
         """size // divisor, for a positive divisor."""
@@ -174,26 +213,11 @@ class Graph:
     def integer(self, dtype: str, value: int) -> Value:
         return self._apply("integer", dtype, value)
 
-    def size_value(self, size: Size, dtype: str) -> Value:
-        return self._apply("size_value", size, dtype)
-
-    def dim_tensor(self, shape: Sequence[int], elements: Sizes) -> Value:
-        return self._apply("dim_tensor", shape, elements)
-
     def iota(self, size: Size) -> Value:
         return self._apply("iota", size)
 
-    def full_like(self, like: Value, value: float) -> Value:
-        return self._apply("full_like", like, value)
-
     def map(self, opcode: str, operands: Sequence[Value]) -> Value:
         return self._apply("map", opcode, operands)
-
-    def map1(self, opcode: str, x: Size) -> Value:
-        return self._apply("map1", opcode, x)
-
-    def map2(self, opcode: str, x: Size, y: Size) -> Value:
-        return self._apply("map2", opcode, x, y)
 
     def cast(self, x: Size, dtype: str) -> Value:
         return self._apply("cast", x, dtype)
@@ -207,35 +231,20 @@ class Graph:
     def permute(self, x: Value, order: Axes) -> Value:
         return self._apply("permute", x, order)
 
-    def broadcast(self, x: Value, shape: Sizes) -> Value:
-        return self._apply("broadcast", x, shape)
-
     def slice(self, x: Value, axis: int, start: Size, size: Size, step: int) -> Value:
         return self._apply("slice", x, axis, start, size, step)
 
     def unfold(self, x: Value, axis: int, size: Size, step: int, dilation: int) -> Value:
         return self._apply("unfold", x, axis, size, step, dilation)
 
-    def pad(self, x: Value, before: Sizes, after: Sizes, fill: Value) -> Value:
-        return self._apply("pad", x, before, after, fill)
-
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         return self._apply("concat", parts, axis)
-
-    def gather(self, data: Value, index: Value, axis: int) -> Value:
-        return self._apply("gather", data, index, axis)
-
-    def scatter(self, data: Value, index: Value, updates: Value, axis: int, combine: str) -> Value:
-        return self._apply("scatter", data, index, updates, axis, combine)
 
     def reduce(self, opcode: str, x: Value, axes: Axes) -> Value:
         return self._apply("reduce", opcode, x, axes)
 
     def scan(self, opcode: str, x: Value, axis: int) -> Value:
         return self._apply("scan", opcode, x, axis)
-
-    def matmul(self, left: Value, right: Value) -> Value:
-        return self._apply("matmul", left, right)
 
     def relu(self, x: Value) -> Value:
         return self._apply("relu", x)
@@ -279,18 +288,6 @@ class Graph:
     def where(self, condition: Value, x: Size, y: Size) -> Value:
         return self._apply("where", condition, x, y)
 
-    def add(self, x: Size, y: Size) -> Value:
-        return self._apply("add", x, y)
-
-    def sub(self, x: Size, y: Size) -> Value:
-        return self._apply("sub", x, y)
-
-    def mul(self, x: Size, y: Size) -> Value:
-        return self._apply("mul", x, y)
-
-    def div(self, x: Size, y: Size) -> Value:
-        return self._apply("div", x, y)
-
     def scale(self, x: Value, factor: float) -> Value:
         return self._apply("scale", x, factor)
 
@@ -333,12 +330,6 @@ class Graph:
     def take(self, data: Value, index: Size, axis: int, wrap: bool) -> Value:
         return self._apply("take", data, index, axis, wrap)
 
-    def take_positions(self, data: Value, positions: Value, axis: int) -> Value:
-        return self._apply("take_positions", data, positions, axis)
-
-    def clamp_index(self, index: Value, length: Size) -> Value:
-        return self._apply("clamp_index", index, length)
-
     def take_along(self, data: Value, index: Value, axis: int, wrap: bool) -> Value:
         return self._apply("take_along", data, index, axis, wrap)
 
@@ -360,14 +351,8 @@ class Graph:
     def matrix_product(self, left: Value, right: Value) -> Value:
         return self._apply("matrix_product", left, right)
 
-    def transpose(self, x: Value) -> Value:
-        return self._apply("transpose", x)
-
     def einsum(self, equation: str, operands: Sequence[Value]) -> Value:
         return self._apply("einsum", equation, operands)
-
-    def sum(self, x: Value, axes: Axes) -> Value:
-        return self._apply("sum", x, axes)
 
     def mean(self, x: Value, axes: Axes) -> Value:
         return self._apply("mean", x, axes)
@@ -408,9 +393,6 @@ class Graph:
     def expand(self, x: Size, shape: Sizes) -> Value:
         return self._apply("expand", x, shape)
 
-    def reshape_inferring(self, x: Value, shape: Sizes) -> Value:
-        return self._apply("reshape_inferring", x, shape)
-
     def unsqueeze(self, x: Size, axes: Axes) -> Value:
         return self._apply("unsqueeze", x, axes)
 
@@ -425,12 +407,6 @@ class Graph:
 
     def move_axis(self, x: Value, source: int, to: int) -> Value:
         return self._apply("move_axis", x, source, to)
-
-    def align(self, x: Value, axis: int, rank: int) -> Value:
-        return self._apply("align", x, axis, rank)
-
-    def positions(self, shape: Sizes, axis: int) -> Value:
-        return self._apply("positions", shape, axis)
 
     def tile(self, x: Value, repeats: Sizes) -> Value:
         return self._apply("tile", x, repeats)
@@ -452,9 +428,6 @@ class Graph:
 
     def flip(self, x: Value, axis: int) -> Value:
         return self._apply("flip", x, axis)
-
-    def pad_axis(self, x: Value, axis: int, before: Size, after: Size, fill: Value | None) -> Value:
-        return self._apply("pad_axis", x, axis, before, after, fill)
 
     def patches(self, image: Value, sliding: Sliding, fill: Value) -> Value:
         return self._apply("patches", image, sliding, fill)
@@ -492,3 +465,71 @@ class Graph:
 
     def resize_axis(self, x: Value, axis: int, size: Size, scale: float, resampling: Resampling) -> Value:
         return self._apply("resize_axis", x, axis, size, scale, resampling)
+
+    # ---- Short forms of the ops above ----
+
+    def size_value(self, size: Size, dtype: str) -> Value:
+        return self.cast(size, dtype)
+
+    def full_like(self, like: Value, value: float) -> Value:
+        return self.expand(self.real(like.dtype, value), like.shape)
+
+    def dim_tensor(self, shape: Sequence[int], elements: Sizes) -> Value:
+        return self.reshape(self.concat([self.reshape(size, [1]) for size in elements], 0), shape)
+
+    def map1(self, opcode: str, x: Size) -> Value:
+        return self._apply("map", opcode, [x])
+
+    def map2(self, opcode: str, x: Size, y: Size) -> Value:
+        return self._apply("map", opcode, [x, y])
+
+    def broadcast(self, x: Value, shape: Sizes) -> Value:
+        return self.expand(x, shape)
+
+    def pad(self, x: Value, before: Sizes, after: Sizes, fill: Value) -> Value:
+        return self.pad_or_crop(x, before, after, "constant", fill)
+
+    def gather(self, data: Value, index: Value, axis: int) -> Value:
+        return self.take_along(data, index, axis, False)
+
+    def scatter(self, data: Value, index: Value, updates: Value, axis: int, combine: str) -> Value:
+        return self.put_along(data, index, updates, axis, False, combine)
+
+    def matmul(self, left: Value, right: Value) -> Value:
+        return self.matrix_product(left, right)
+
+    def add(self, x: Size, y: Size) -> Value:
+        return self.binary("add", x, y)
+
+    def sub(self, x: Size, y: Size) -> Value:
+        return self.binary("sub", x, y)
+
+    def mul(self, x: Size, y: Size) -> Value:
+        return self.binary("mul", x, y)
+
+    def div(self, x: Size, y: Size) -> Value:
+        return self.binary("div", x, y)
+
+    def take_positions(self, data: Value, positions: Value, axis: int) -> Value:
+        return self.take(data, positions, axis, False)
+
+    def clamp_index(self, index: Value, length: Size) -> Value:
+        return self.clip(index, self.integer("i64", 0), self.sub(length, 1))
+
+    def transpose(self, x: Value) -> Value:
+        return self.move_axis(x, x.rank - 1, x.rank - 2)
+
+    def sum(self, x: Value, axes: Axes) -> Value:
+        return self.reduce("add", x, axes) if axes else x
+
+    def reshape_inferring(self, x: Value, shape: Sizes) -> Value:
+        return self.reshape(x, shape)
+
+    def align(self, x: Value, axis: int, rank: int) -> Value:
+        return self.unsqueeze(x, [*range(axis), *range(axis + x.rank, rank)])
+
+    def positions(self, shape: Sizes, axis: int) -> Value:
+        return self.align(self.iota(shape[axis]), axis, len(shape))
+
+    def pad_axis(self, x: Value, axis: int, before: Size, after: Size, fill: Value | None) -> Value:
+        return self.pad_or_crop(x, _along(x, axis, before), _along(x, axis, after), "constant", fill)

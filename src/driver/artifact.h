@@ -8,6 +8,7 @@
 typedef struct tare_artifact_options {
     const char *target;      /* null for "native" */
     const char *structure;   /* null for "" */
+    const char *interface;   /* null for "" */
     const char *emit_folder; /* null, or where the text of each stage is kept */
 } tare_artifact_options;
 

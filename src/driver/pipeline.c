@@ -63,6 +63,7 @@ tare_generated tare_generate(const tare_graph *graph, const tare_pipeline_option
     }
     tare_emit_model model = {.target = options->target,
                              .structure = options->structure,
+                             .interface = options->interface,
                              .constants_file = TARE_CONSTANTS_FILE,
                              .run = tare_lower(split.run, "input"),
                              .slots = slots,

@@ -39,10 +39,17 @@ static const char *print_outputs(tare_emitter *e, const tare_graph *graph, tare_
     tare_rows rows = {.text.arena = e->arena};
     for (int i = 0; i < graph->outputs.count; i++) {
         const tare_output *output = &graph->outputs.items[i];
-        add_tensor(e, graph->dims, table, &(tare_declaration){output->name, output->value->dtype, output->value->shape},
-                   &rows);
+        tare_declaration tensor = {.name = output->name, .dtype = output->value->dtype, .shape = output->value->shape};
+        add_tensor(e, graph->dims, table, &tensor, &rows);
     }
     return tare_emit_array(e, "tare_abi_tensor", &rows);
+}
+
+static const char *print_names(tare_emitter *e, const char *const *names, int count) {
+    tare_rows rows = {.text.arena = e->arena};
+    for (int i = 0; i < count; i++)
+        TARE_ADD_ROW(&rows, "%s", tare_c_string(e->arena, names[i]));
+    return tare_emit_array(e, "const char *", &rows);
 }
 
 static const char *print_weights(tare_emitter *e, const tare_graph *graph) {
@@ -53,8 +60,10 @@ static const char *print_weights(tare_emitter *e, const tare_graph *graph) {
         for (int axis = 0; axis < weight->shape.rank; axis++) {
             TARE_ADD_ROW(&shape, "%s", tare_dim_text(graph->dims, weight->shape.dims[axis]));
         }
-        TARE_ADD_ROW(&rows, "{%s, %d, %d, %s}", tare_c_string(e->arena, weight->name), (int)weight->dtype, shape.count,
-                     tare_emit_array(e, "int64_t", &shape));
+        const char *shape_array = tare_emit_array(e, "int64_t", &shape);
+        TARE_ADD_ROW(&rows, "{%s, %d, %d, %s, %d, %s}", tare_c_string(e->arena, weight->name), (int)weight->dtype,
+                     shape.count, shape_array, weight->alias_count,
+                     print_names(e, weight->aliases, weight->alias_count));
     }
     return tare_emit_array(e, "tare_abi_weight", &rows);
 }
@@ -134,6 +143,7 @@ void tare_emit_c(const tare_emit_model *model, tare_text *source, tare_text *con
     const char *inputs = print_inputs(&e, graph, &dims);
     const char *outputs = print_outputs(&e, graph, &dims);
     const char *weights = print_weights(&e, graph);
+    const char *ignored = print_names(&e, graph->ignored.items, graph->ignored.count);
     const char *slots = print_slots(&e, model);
     tare_rows guards = guard_rows(graph, &dims);
     const char *run = tare_emit_program(&e, model->run, &dims, &guards);
@@ -141,10 +151,11 @@ void tare_emit_c(const tare_emit_model *model, tare_text *source, tare_text *con
 
     tare_text_print(source, "\n__attribute__((visibility(\"default\"))) const tare_abi_artifact %s = {\n",
                     TARE_ABI_SYMBOL);
-    tare_text_print(source, "    TARE_ABI_VERSION, %s, %s,\n", tare_c_string(e.arena, model->target),
-                    tare_c_string(e.arena, model->structure));
+    tare_text_print(source, "    TARE_ABI_VERSION, %s, %s, %s,\n", tare_c_string(e.arena, model->target),
+                    tare_c_string(e.arena, model->structure),
+                    tare_c_string(e.arena, model->interface ? model->interface : ""));
     tare_text_print(source, "    %d, %d, %d, %d, %d,\n", graph->dims->symbols.count, graph->inputs.count,
                     graph->outputs.count, graph->weights.count, model->slot_count);
-    tare_text_print(source, "    %s, %s, %s, %s, %s, %s, %s,\n};\n", symbols, inputs, outputs, weights, slots, bytes,
-                    run);
+    tare_text_print(source, "    %s, %s, %s, %s, %s, %s, %s,\n", symbols, inputs, outputs, weights, slots, bytes, run);
+    tare_text_print(source, "    %d, %s,\n};\n", graph->ignored.count, ignored);
 }

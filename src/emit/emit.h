@@ -12,6 +12,7 @@ typedef struct tare_emit_slot {
 
 typedef struct tare_emit_model {
     const char *target, *structure;
+    const char *interface;      /* null for "" */
     const char *constants_file; /* where the assembler will find the bytes of `constants` */
     const tare_program *run;
     const tare_emit_slot *slots;

@@ -119,11 +119,12 @@ static tare_value declare(tare_builder *b, tare_op op, tare_declaration_list *li
 }
 
 tare_value tare_input(tare_builder *b, const char *name, tare_dtype dtype, const tare_shape *shape) {
-    return declare(b, TARE_OP_INPUT, &b->graph->inputs, (tare_declaration){name, dtype, *shape});
+    return declare(b, TARE_OP_INPUT, &b->graph->inputs, (tare_declaration){name, dtype, *shape, 0, NULL});
 }
 
 tare_value tare_weight(tare_builder *b, const char *name, tare_dtype dtype, const tare_shape *shape) {
-    tare_value weight = declare(b, TARE_OP_WEIGHT, &b->graph->weights, (tare_declaration){name, dtype, *shape});
+    tare_value weight =
+        declare(b, TARE_OP_WEIGHT, &b->graph->weights, (tare_declaration){name, dtype, *shape, 0, NULL});
     TARE_ASSERT(tare_shape_static_count(shape) >= 0);
     return weight;
 }

@@ -110,6 +110,8 @@ typedef struct tare_declaration {
     const char *name;
     tare_dtype dtype;
     tare_shape shape;
+    int alias_count;
+    const char *const *aliases; /* the other names of a tied weight */
 } tare_declaration;
 
 typedef struct tare_output {
@@ -117,6 +119,7 @@ typedef struct tare_output {
     tare_value value;
 } tare_output;
 
+typedef TARE_LIST(const char *) tare_name_list;
 typedef TARE_LIST(tare_value) tare_value_list;
 typedef TARE_LIST(tare_declaration) tare_declaration_list;
 
@@ -124,6 +127,7 @@ typedef struct tare_graph {
     tare_dims *dims;
     tare_value_list nodes; /* operands come before their users */
     tare_declaration_list inputs, weights;
+    tare_name_list ignored; /* as in tare_abi_artifact */
     TARE_LIST(tare_output) outputs;
 } tare_graph;
 

@@ -42,6 +42,7 @@ tare_builder *tare_rewrite_open(const tare_graph *source, tare_rule *rule, void 
                        context};
     b->graph->inputs = source->inputs;
     b->graph->weights = source->weights;
+    b->graph->ignored = source->ignored;
 
     for (int id = 0; id < source->nodes.count; id++) {
         if (r.uses[id] == 0) continue;

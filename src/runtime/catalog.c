@@ -1,23 +1,50 @@
 #include "runtime/catalog.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/tensor.h"
 #include "runtime/fold.h"
-#include "runtime/tensor.h"
 
 tare_catalog tare_catalog_lay_out(tare_layout *layout, const tare_abi_artifact *artifact, int32_t threads) {
     tare_catalog catalog = {.artifact = artifact, .threads = threads};
     catalog.weights = TARE_TAKE(layout, tare_weight_facts, artifact->weight_count);
-    catalog.weights_by_name = TARE_TAKE(layout, int32_t, artifact->weight_count);
+    for (int32_t i = 0; i < artifact->weight_count; i++)
+        catalog.name_count += 1 + (size_t)artifact->weights[i].alias_count;
+    catalog.names = TARE_TAKE(layout, tare_weight_name, catalog.name_count);
     catalog.fold_bytes = TARE_TAKE(layout, int64_t, artifact->slot_count);
     catalog.fold_order = TARE_TAKE(layout, int32_t, artifact->slot_count);
     return catalog;
 }
 
-static int by_name(const void *left, const void *right, void *catalog) {
-    const tare_abi_weight *weights = ((const tare_catalog *)catalog)->artifact->weights;
-    return strcmp(weights[*(const int32_t *)left].name, weights[*(const int32_t *)right].name);
+static const char *past(const char *text, const char *prefix) {
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : text;
+}
+
+/* `part` is the start of a name, or follows a dot. */
+static const char *past_wrappers(const char *part, bool leading) {
+    for (const char *before = NULL; before != part;) {
+        before = part;
+        part = past(leading ? past(part, "module.") : part, "_orig_mod.");
+    }
+    return part;
+}
+
+static int compare_unwrapped(const char *left, const char *right) {
+    left = past_wrappers(left, true);
+    right = past_wrappers(right, true);
+    while (*left && *left == *right) {
+        bool dot = *left == '.';
+        left = dot ? past_wrappers(left + 1, false) : left + 1;
+        right = dot ? past_wrappers(right + 1, false) : right + 1;
+    }
+    return (unsigned char)*left - (unsigned char)*right;
+}
+
+static int by_name(const void *left, const void *right) {
+    return compare_unwrapped(((const tare_weight_name *)left)->text, ((const tare_weight_name *)right)->text);
 }
 
 static int by_falling_temporary_bytes(const void *left, const void *right, void *catalog) {
@@ -31,36 +58,53 @@ static int by_falling_temporary_bytes(const void *left, const void *right, void 
 
 tare_status tare_catalog_fill(tare_catalog *catalog, tare_ledger *ledger) {
     const tare_abi_artifact *artifact = catalog->artifact;
+    tare_weight_name *name = catalog->names;
     for (int32_t i = 0; i < artifact->weight_count; i++) {
         const tare_abi_weight *weight = &artifact->weights[i];
         catalog->weights[i].bytes = tare_tensor_bytes((tare_dtype)weight->dtype, weight->rank, weight->shape);
-        catalog->weights_by_name[i] = i;
+        *name++ = (tare_weight_name){weight->name, i};
+        for (int32_t alias = 0; alias < weight->alias_count; alias++)
+            *name++ = (tare_weight_name){weight->aliases[alias], i};
     }
     for (int32_t i = 0; i < artifact->slot_count; i++) {
         const tare_abi_slot *slot = &artifact->slots[i];
         for (int32_t source = 0; source < slot->source_count; source++) {
             tare_weight_facts *facts = &catalog->weights[slot->sources[source]];
             facts->required = facts->bytes > 0;
+            catalog->needs_weights |= facts->required;
             facts->kept |= facts->required && slot->source_count > 1;
         }
         TARE_RETURN_IF_FAILED(tare_fold_measure(slot, catalog->threads, ledger, &catalog->fold_bytes[i]));
         catalog->fold_order[i] = i;
     }
-    qsort_r(catalog->weights_by_name, (size_t)artifact->weight_count, sizeof(int32_t), by_name, catalog);
+    qsort(catalog->names, catalog->name_count, sizeof *catalog->names, by_name);
     qsort_r(catalog->fold_order, (size_t)artifact->slot_count, sizeof(int32_t), by_falling_temporary_bytes, catalog);
     return TARE_OK;
 }
 
 int32_t tare_catalog_find(const tare_catalog *catalog, const char *name) {
-    for (int32_t low = 0, high = catalog->artifact->weight_count; low < high;) {
-        int32_t middle = low + (high - low) / 2;
-        int order = strcmp(name, catalog->artifact->weights[catalog->weights_by_name[middle]].name);
-        if (order == 0) return catalog->weights_by_name[middle];
-        if (order < 0) {
-            high = middle;
-        } else {
+    size_t low = 0;
+    for (size_t high = catalog->name_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_unwrapped(catalog->names[middle].text, name) < 0) {
             low = middle + 1;
+        } else {
+            high = middle;
         }
     }
-    return -1;
+    int32_t found = -1;
+    for (size_t i = low; i < catalog->name_count && compare_unwrapped(catalog->names[i].text, name) == 0; i++) {
+        const tare_weight_name *candidate = &catalog->names[i];
+        if (strcmp(candidate->text, name) == 0) return candidate->weight;
+        found = i == low || found == candidate->weight ? candidate->weight : -1;
+    }
+    return found;
+}
+
+bool tare_catalog_ignores(const tare_catalog *catalog, const char *name) {
+    for (int32_t i = 0; i < catalog->artifact->ignored_count; i++) {
+        const char *pattern = catalog->artifact->ignored[i];
+        if (fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, past_wrappers(name, true), 0) == 0) return true;
+    }
+    return false;
 }

@@ -14,11 +14,20 @@ typedef struct tare_weight_facts {
     bool kept;     /* a slot mixes it with another weight, and has to be folded again when only that one changes */
 } tare_weight_facts;
 
+typedef struct tare_weight_name {
+    const char *text;
+    int32_t weight;
+} tare_weight_name;
+
 typedef struct tare_catalog {
     const tare_abi_artifact *artifact;
     int32_t threads;
     tare_weight_facts *weights;
-    int32_t *weights_by_name;
+    bool needs_weights; /* some weight is required */
+
+    /* With the aliases, and in order but for their wrappers. */
+    tare_weight_name *names;
+    size_t name_count;
 
     /* By slot: the bytes for its fold's plan, the addresses of its sources, and its workspace. 0 if it has no fold. */
     int64_t *fold_bytes;
@@ -31,7 +40,11 @@ typedef struct tare_catalog {
 tare_catalog tare_catalog_lay_out(tare_layout *layout, const tare_abi_artifact *artifact, int32_t threads);
 tare_status tare_catalog_fill(tare_catalog *catalog, tare_ledger *ledger);
 
-/* -1 if there is no such weight. */
+/* The weight of that name, or else the only one whose name differs just by wrappers; or -1. The wrappers are a leading
+ * "module.", from DistributedDataParallel, and "_orig_mod." at any depth, from torch.compile. */
 int32_t tare_catalog_find(const tare_catalog *catalog, const char *name);
+
+/* Whether a full update may pass over this name, which is no weight's. */
+bool tare_catalog_ignores(const tare_catalog *catalog, const char *name);
 
 #endif

@@ -3,9 +3,9 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/memory.h"
+#include "base/tensor.h"
 #include "runtime/model.h"
 #include "runtime/processor.h"
-#include "runtime/tensor.h"
 
 /* Stands for a tensor with no elements, so that generated code never sees null. */
 static _Alignas(TARE_ABI_ALIGNMENT) char nowhere[1];

@@ -50,3 +50,14 @@ void tare_fork_forget(tare_model *model) {
     if (*link) *link = model->next_open;
     pthread_mutex_unlock(&list_lock);
 }
+
+tare_pool *tare_retain_shared_pool(int32_t threads) {
+    pthread_mutex_lock(&list_lock);
+    const tare_model *model = open_models;
+    while (model && !(model->shares_pool && model->threads == threads))
+        model = model->next_open;
+    tare_pool *pool = model ? model->pool : NULL;
+    if (pool) tare_pool_retain(pool);
+    pthread_mutex_unlock(&list_lock);
+    return pool;
+}

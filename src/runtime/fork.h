@@ -5,11 +5,15 @@
 #ifndef TARE_RUNTIME_FORK_H
 #define TARE_RUNTIME_FORK_H
 
+#include "runtime/pool.h"
 #include "tare/tare.h"
 
 void tare_fork_watch(tare_model *model);
 
 /* Does nothing for a model that is not watched. */
 void tare_fork_forget(tare_model *model);
+
+/* That of a watched model which shares its pool and has this many threads, or null. */
+tare_pool *tare_retain_shared_pool(int32_t threads);
 
 #endif

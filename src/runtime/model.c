@@ -59,6 +59,10 @@ const char *tare_model_structure(const tare_model *model) {
     return model->artifact->structure;
 }
 
+const char *tare_model_interface(const tare_model *model) {
+    return model->artifact->interface;
+}
+
 int32_t tare_model_threads(const tare_model *model) {
     return model->threads;
 }
@@ -108,7 +112,7 @@ void tare_model_retain(tare_model *model) {
 void tare_model_release(tare_model *model) {
     if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) > 1) return;
     tare_fork_forget(model);
-    tare_pool_destroy(model->pool);
+    tare_pool_release(model->pool);
     tare_succession_finish(&model->succession, &model->catalog);
     tare_library_close(&model->library);
     pthread_mutex_destroy(&model->lock);
@@ -138,7 +142,11 @@ static tare_status start(tare_model *model, const char *path, const tare_model_o
                          unsigned flags) {
     model->debug_plan = flags & TARE_OPEN_DEBUG_PLAN;
     TARE_RETURN_IF_FAILED(tare_catalog_fill(&model->catalog, model->ledger));
-    TARE_RETURN_IF_FAILED(tare_pool_create(model->ledger, model->threads, cpus, &model->pool));
+    model->shares_pool = options->share_threads;
+    if (model->shares_pool) model->pool = tare_retain_shared_pool(model->threads);
+    /* A shared pool outlasts the model, and so is charged to the process. */
+    tare_ledger *owner = model->shares_pool ? NULL : model->ledger;
+    if (!model->pool) TARE_RETURN_IF_FAILED(tare_pool_create(owner, model->threads, cpus, &model->pool));
     tare_fork_watch(model);
     tare_memory memory = {.size = sizeof memory};
     TARE_RETURN_IF_FAILED(tare_ledger_memory(model->ledger, &memory));
@@ -147,7 +155,7 @@ static tare_status start(tare_model *model, const char *path, const tare_model_o
 
     char beside[PATH_MAX];
     tare_origin origin = {options->weights, options->tensors, options->tensor_count};
-    if (!origin.path && !origin.tensors && model->artifact->weight_count > 0) {
+    if (!origin.path && !origin.tensors && model->catalog.needs_weights) {
         TARE_RETURN_IF_FAILED(tare_safetensors_path_beside(path, beside));
         origin.path = beside;
     }

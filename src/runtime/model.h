@@ -21,7 +21,7 @@ struct tare_model {
     tare_catalog catalog;
     tare_pool *pool;
     int32_t threads;
-    bool debug_plan;
+    bool shares_pool, debug_plan;
     uint64_t bookkeeping_bytes; /* all that it holds but for generations and contexts */
 
     atomic_size_t references;

@@ -47,6 +47,7 @@ struct tare_pool {
     atomic_int sleepers;
 
     _Alignas(CACHE_LINE) atomic_int entered;
+    atomic_int references;
     int32_t threads, cpus;
     int32_t started; /* -1 until it has been tried */
     worker workers[];
@@ -150,14 +151,19 @@ tare_status tare_pool_create(tare_ledger *ledger, int32_t threads, int32_t cpus,
     tare_pool *pool = tare_allocate(ledger, TARE_MEMORY_OTHER, sizeof *pool + (size_t)(threads - 1) * sizeof(worker));
     *out = pool;
     if (!pool) return TARE_OUT_OF_MEMORY;
+    pool->references = 1;
     pool->threads = threads;
     pool->cpus = cpus;
     start_workers(pool);
     return TARE_OK;
 }
 
-void tare_pool_destroy(tare_pool *pool) {
-    if (!pool) return;
+void tare_pool_retain(tare_pool *pool) {
+    atomic_fetch_add(&pool->references, 1);
+}
+
+void tare_pool_release(tare_pool *pool) {
+    if (!pool || atomic_fetch_sub(&pool->references, 1) > 1) return;
     atomic_fetch_or(&pool->gate, STOP);
     wake(&pool->gate, TARE_MAX_THREADS);
     for (int32_t i = 0; i < pool->started; i++)

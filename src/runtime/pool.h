@@ -10,9 +10,10 @@
 typedef struct tare_pool tare_pool;
 
 /* `threads` counts the caller, and `cpus` is how many can run at once. Workers that cannot be started are done
- * without. Destroying null does nothing. */
+ * without. The pool goes with its last reference. Releasing null does nothing. */
 tare_status tare_pool_create(tare_ledger *ledger, int32_t threads, int32_t cpus, tare_pool **out);
-void tare_pool_destroy(tare_pool *pool);
+void tare_pool_retain(tare_pool *pool);
+void tare_pool_release(tare_pool *pool);
 
 /* A thread does its heavy work between these two. Workers stay out of the way once such threads fill the CPUs. */
 void tare_pool_enter(tare_pool *pool);

@@ -5,7 +5,7 @@
 
 #include "base/checked.h"
 #include "base/dtype.h"
-#include "runtime/tensor.h"
+#include "base/tensor.h"
 
 tare_request tare_request_lay_out(tare_layout *layout, const tare_abi_artifact *artifact, int32_t threads) {
     tare_request request = {.artifact = artifact, .plan = tare_plan_lay_out(layout, artifact->run, threads)};

@@ -4,10 +4,10 @@
 
 #include "base/dtype.h"
 #include "base/memory.h"
+#include "base/tensor.h"
 #include "runtime/phrase.h"
-#include "runtime/tensor.h"
 
-enum { MOST_NAMES_SHOWN = 4 };
+enum { MOST_NAMES_SHOWN = 4, CHUNK_BYTES = 16 << 10 };
 
 typedef struct name_list {
     tare_phrase shown;
@@ -18,6 +18,7 @@ typedef struct name_list {
 typedef struct matcher {
     const tare_catalog *catalog;
     tare_source *by_weight;
+    bool partial;
     name_list unknown, missing;
     tare_phrase advice;
 } matcher;
@@ -35,12 +36,18 @@ static tare_phrase describe_names(const name_list *list, const char *state) {
     return phrase;
 }
 
-/* Wrappers such as DistributedDataParallel put a prefix on every name. */
+/* A model that is a part of another has a prefix on every name. */
 static void note_unknown(matcher *m, const char *name) {
     list_name(&m->unknown, name);
     for (const char *dot = strchr(name, '.'); dot && m->advice.length == 0; dot = strchr(dot + 1, '.')) {
         if (tare_catalog_find(m->catalog, dot + 1) < 0) continue;
         tare_phrase_add(&m->advice, " (remove the prefix \"%.*s\"?)", (int)(dot + 1 - name), name);
+    }
+    for (size_t i = 0; m->unknown.count == 1 && m->advice.length == 0 && i < m->catalog->name_count; i++) {
+        const char *known = m->catalog->names[i].text;
+        int extra = (int)strlen(known) - (int)strlen(name);
+        if (extra < 2 || known[extra - 1] != '.' || strcmp(known + extra, name) != 0) continue;
+        tare_phrase_add(&m->advice, " (add the prefix \"%.*s\"?)", extra, known);
     }
 }
 
@@ -55,31 +62,76 @@ static bool has_shape(const tare_tensor *given, const tare_abi_weight *weight, b
 static tare_status check_type(const tare_tensor *given, const tare_abi_weight *weight) {
     bool same_shape = has_shape(given, weight, false);
     if (same_shape && tare_dtype_converts(given->dtype, (tare_dtype)weight->dtype)) return TARE_OK;
-    return tare_fail(TARE_INVALID, "weight \"%s\": expected %s, got %s%s", weight->name,
+    return tare_fail(TARE_INVALID, "weight \"%s\": expected %s, got %s%s", given->name,
                      tare_phrase_of_type((tare_dtype)weight->dtype, weight->rank, weight->shape, NULL).text,
                      tare_phrase_of_type(given->dtype, given->rank, given->shape, NULL).text,
                      !same_shape && has_shape(given, weight, true) ? " (transposed?)" : "");
+}
+
+/* Writes `count` elements as `dtype`, from number `first`. */
+static tare_status read_part(const tare_source *source, tare_dtype dtype, int64_t first, int64_t count, char *out) {
+    if (!source->file) {
+        tare_tensor_copy_part(&source->tensor, dtype, first, count, out);
+        return TARE_OK;
+    }
+    int64_t from_size = (int64_t)tare_dtype_info(source->tensor.dtype)->size;
+    int64_t to_size = (int64_t)tare_dtype_info(dtype)->size;
+    uint64_t offset = source->offset + (uint64_t)(first * from_size);
+    if (source->tensor.dtype == dtype) return tare_file_read(source->file, offset, out, (size_t)(count * to_size));
+
+    char chunk[CHUNK_BYTES];
+    for (int64_t done = 0, length = 0; done < count; done += length) {
+        length = count - done < CHUNK_BYTES / from_size ? count - done : CHUNK_BYTES / from_size;
+        TARE_RETURN_IF_FAILED(
+            tare_file_read(source->file, offset + (uint64_t)(done * from_size), chunk, (size_t)(length * from_size)));
+        tare_tensor part = {.dtype = source->tensor.dtype, .rank = 1, .shape = &length, .data = chunk};
+        tare_tensor_copy(&part, dtype, out + done * to_size);
+    }
+    return TARE_OK;
+}
+
+/* Two names of one weight. Taking either would drop the other's values, unless they are the same. */
+static tare_status check_tie(const tare_source *a, const tare_source *b, tare_dtype dtype, int64_t bytes) {
+    if (strcmp(a->tensor.name, b->tensor.name) == 0)
+        return tare_fail(TARE_INVALID, "weight \"%s\" is given twice", a->tensor.name);
+    if (!a->file && tare_tensor_same_view(&a->tensor, &b->tensor)) return TARE_OK;
+    _Alignas(int64_t) char left[CHUNK_BYTES], right[CHUNK_BYTES];
+    int64_t size = (int64_t)tare_dtype_info(dtype)->size;
+    for (int64_t done = 0; done < bytes; done += CHUNK_BYTES) {
+        int64_t length = bytes - done < CHUNK_BYTES ? bytes - done : CHUNK_BYTES;
+        TARE_RETURN_IF_FAILED(read_part(a, dtype, done / size, length / size, left));
+        TARE_RETURN_IF_FAILED(read_part(b, dtype, done / size, length / size, right));
+        if (memcmp(left, right, (size_t)length) == 0) continue;
+        return tare_fail(
+            TARE_INVALID,
+            "\"%s\" and \"%s\" are one weight of the model, but are given different values; give only one of them",
+            a->tensor.name, b->tensor.name);
+    }
+    return TARE_OK;
 }
 
 static tare_status add_source(matcher *m, tare_source source) {
     const char *name = source.tensor.name;
     int32_t index = tare_catalog_find(m->catalog, name);
     if (index < 0) {
-        note_unknown(m, name);
+        if (m->partial || !tare_catalog_ignores(m->catalog, name)) note_unknown(m, name);
         return TARE_OK;
     }
-    if (m->by_weight[index].tensor.name) return tare_fail(TARE_INVALID, "weight \"%s\" is given twice", name);
-    TARE_RETURN_IF_FAILED(check_type(&source.tensor, &m->catalog->artifact->weights[index]));
-    if (!source.file && !source.tensor.data && m->catalog->weights[index].bytes > 0) {
+    const tare_abi_weight *weight = &m->catalog->artifact->weights[index];
+    int64_t bytes = m->catalog->weights[index].bytes;
+    TARE_RETURN_IF_FAILED(check_type(&source.tensor, weight));
+    if (!source.file && !source.tensor.data && bytes > 0) {
         return tare_fail(TARE_INVALID, "weight \"%s\" has null data", name);
     }
+    if (m->by_weight[index].tensor.name)
+        return check_tie(&m->by_weight[index], &source, (tare_dtype)weight->dtype, bytes);
     m->by_weight[index] = source;
     return TARE_OK;
 }
 
-static tare_status check_names(matcher *m, bool partial) {
+static tare_status check_names(matcher *m) {
     const tare_abi_artifact *artifact = m->catalog->artifact;
-    for (int32_t i = 0; !partial && i < artifact->weight_count; i++) {
+    for (int32_t i = 0; !m->partial && i < artifact->weight_count; i++) {
         if (m->catalog->weights[i].required && !m->by_weight[i].tensor.name) {
             list_name(&m->missing, artifact->weights[i].name);
         }
@@ -90,14 +142,14 @@ static tare_status check_names(matcher *m, bool partial) {
                      describe_names(&m->missing, "missing").text);
 }
 
-static tare_status match_tensors(matcher *m, const tare_tensor *tensors, size_t count, bool partial) {
+static tare_status match_tensors(matcher *m, const tare_tensor *tensors, size_t count) {
     TARE_RETURN_IF_FAILED(tare_tensors_check("weight", tensors, count));
     for (size_t i = 0; i < count; i++)
         TARE_RETURN_IF_FAILED(add_source(m, (tare_source){.tensor = tensors[i]}));
-    return check_names(m, partial);
+    return check_names(m);
 }
 
-static tare_status match_checkpoint(matcher *m, const tare_checkpoint *checkpoint, bool partial) {
+static tare_status match_checkpoint(matcher *m, const tare_checkpoint *checkpoint) {
     for (size_t i = 0; i < checkpoint->tensor_count; i++) {
         const tare_safetensors_entry *entry = checkpoint->tensors[i].entry;
         /* Training frameworks leave empty placeholders, and nothing is lost by passing over those. */
@@ -105,7 +157,7 @@ static tare_status match_checkpoint(matcher *m, const tare_checkpoint *checkpoin
         tare_tensor tensor = {.name = entry->name, .dtype = entry->dtype, .rank = entry->rank, .shape = entry->shape};
         TARE_RETURN_IF_FAILED(add_source(m, (tare_source){tensor, checkpoint->tensors[i].file, entry->offset}));
     }
-    return check_names(m, partial);
+    return check_names(m);
 }
 
 /* Null unless a shard says that it was taken from a model of another structure. Equal names and shapes do not settle
@@ -118,8 +170,8 @@ static const char *other_structure(const tare_checkpoint *checkpoint, const char
     return NULL;
 }
 
-static tare_status match_file(matcher *m, const char *path, const tare_checkpoint *checkpoint, bool partial) {
-    tare_status status = match_checkpoint(m, checkpoint, partial);
+static tare_status match_file(matcher *m, const char *path, const tare_checkpoint *checkpoint) {
+    tare_status status = match_checkpoint(m, checkpoint);
     const char *structure = m->catalog->artifact->structure;
     const char *other = other_structure(checkpoint, structure);
     if (other) {
@@ -137,10 +189,10 @@ tare_status tare_sources_open(const tare_catalog *catalog, tare_ledger *ledger, 
     size_t bytes = (size_t)catalog->artifact->weight_count * sizeof(tare_source);
     *out = (tare_sources){.by_weight = tare_allocate(ledger, TARE_MEMORY_OTHER, bytes)};
     if (!out->by_weight) return TARE_OUT_OF_MEMORY;
-    matcher m = {.catalog = catalog, .by_weight = out->by_weight};
-    if (!origin.path) return match_tensors(&m, origin.tensors, origin.tensor_count, partial);
+    matcher m = {.catalog = catalog, .by_weight = out->by_weight, .partial = partial};
+    if (!origin.path) return match_tensors(&m, origin.tensors, origin.tensor_count);
     TARE_RETURN_IF_FAILED(tare_checkpoint_open(ledger, origin.path, &out->checkpoint));
-    return match_file(&m, origin.path, &out->checkpoint, partial);
+    return match_file(&m, origin.path, &out->checkpoint);
 }
 
 void tare_sources_close(tare_sources *sources) {
@@ -161,21 +213,6 @@ bool tare_source_is_ready(const tare_source *source, const tare_abi_weight *weig
            tare_tensor_is_dense(&source->tensor);
 }
 
-static tare_status read_converting(const tare_source *source, tare_dtype dtype, int64_t bytes, char *out) {
-    char chunk[16 << 10];
-    int64_t from_size = (int64_t)tare_dtype_info(source->tensor.dtype)->size;
-    int64_t to_size = (int64_t)tare_dtype_info(dtype)->size;
-    for (int64_t done = 0, total = bytes / to_size, count = 0; done < total; done += count) {
-        count = (int64_t)sizeof chunk / from_size;
-        if (count > total - done) count = total - done;
-        TARE_RETURN_IF_FAILED(tare_file_read(source->file, source->offset + (uint64_t)(done * from_size), chunk,
-                                             (size_t)(count * from_size)));
-        tare_tensor part = {.dtype = source->tensor.dtype, .rank = 1, .shape = &count, .data = chunk};
-        tare_tensor_copy(&part, dtype, out + done * to_size);
-    }
-    return TARE_OK;
-}
-
 tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, void *out) {
     tare_dtype dtype = (tare_dtype)weight->dtype;
     int64_t bytes = tare_tensor_bytes(dtype, weight->rank, weight->shape);
@@ -184,6 +221,5 @@ tare_status tare_source_read(const tare_source *source, const tare_abi_weight *w
         tare_tensor_copy(&source->tensor, dtype, out);
         return TARE_OK;
     }
-    if (source->tensor.dtype != dtype) return read_converting(source, dtype, bytes, out);
-    return tare_file_read(source->file, source->offset, out, (size_t)bytes);
+    return read_part(source, dtype, 0, bytes / (int64_t)tare_dtype_info(dtype)->size, out);
 }

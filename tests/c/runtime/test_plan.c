@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "base/tensor.h"
 #include "runtime/plan.h"
-#include "runtime/tensor.h"
 #include "support/workbench.h"
 
 static tare_status evaluate(int32_t op, int64_t left, int64_t right, int64_t *out) {

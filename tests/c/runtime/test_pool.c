@@ -54,7 +54,7 @@ static void each_task_runs_once_with_several_callers(void **state) {
         pthread_join(callers[i], &result);
         assert_non_null(result);
     }
-    tare_pool_destroy(pool);
+    tare_pool_release(pool);
 }
 
 typedef struct meeting {
@@ -85,7 +85,7 @@ static void every_worker_wakes_and_works_in_the_callers_float_mode(void **state)
             assert_int_equal(place.modes[thread], mode);
     }
     pthread_barrier_destroy(&place.barrier);
-    tare_pool_destroy(pool);
+    tare_pool_release(pool);
 }
 
 static void workers_stay_out_once_callers_fill_the_cpus(void **state) {
@@ -98,7 +98,7 @@ static void workers_stay_out_once_callers_fill_the_cpus(void **state) {
     for (int job = 0; job < 100; job++)
         tare_pool_run(pool, MOST_TASKS, count_task, &counts);
     assert_int_equal(counts.by_thread[0], 100 * MOST_TASKS);
-    tare_pool_destroy(pool);
+    tare_pool_release(pool);
 }
 
 int main(void) {

@@ -231,6 +231,7 @@ const tare_abi_artifact tare_artifact = {
     .version = VERSION,
     .target = TARGET,
     .structure = STRUCTURE,
+    .interface = "",
     .symbol_count = COUNT(symbols),
     .input_count = COUNT(inputs),
     .output_count = COUNT(outputs),

@@ -1,4 +1,4 @@
-#include "runtime/tensor.h"
+#include "base/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -111,10 +111,15 @@ static void copy_axes(const copy *job, int32_t axis, const char *from, char *to,
     }
 }
 
-void tare_tensor_copy(const tare_tensor *tensor, tare_dtype dtype, void *out) {
+static copy start_copy(const tare_tensor *tensor, tare_dtype dtype) {
     copy job = {.tensor = tensor, .element_size = (int64_t)tare_dtype_info(dtype)->size};
     job.converts = tensor->dtype != dtype;
     job.copy_row = job.converts ? to_f32[tensor->dtype] : by_size[job.element_size];
+    return job;
+}
+
+void tare_tensor_copy(const tare_tensor *tensor, tare_dtype dtype, void *out) {
+    copy job = start_copy(tensor, dtype);
     int64_t bytes = tare_tensor_bytes(dtype, tensor->rank, tensor->shape);
     if (bytes == 0) return;
     if (is_row_major(tensor)) {
@@ -122,4 +127,30 @@ void tare_tensor_copy(const tare_tensor *tensor, tare_dtype dtype, void *out) {
     } else {
         copy_axes(&job, 0, tensor->data, out, bytes);
     }
+}
+
+void tare_tensor_copy_part(const tare_tensor *tensor, tare_dtype dtype, int64_t first, int64_t count, void *out) {
+    if (count == 0) return;
+    copy job = start_copy(tensor, dtype);
+    if (is_row_major(tensor)) {
+        int64_t size = (int64_t)tare_dtype_info(tensor->dtype)->size;
+        copy_run(&job, (const char *)tensor->data + first * size, size, count, out);
+        return;
+    }
+    int32_t last = tensor->rank - 1;
+    for (int64_t done = 0, run = 0; done < count; done += run) {
+        const char *from = tensor->data;
+        int64_t position = first + done;
+        run = tensor->shape[last] - position % tensor->shape[last];
+        if (run > count - done) run = count - done;
+        for (int32_t axis = last; axis >= 0; position /= tensor->shape[axis--])
+            from += position % tensor->shape[axis] * tensor->strides[axis];
+        copy_run(&job, from, tensor->strides[last], run, (char *)out + done * job.element_size);
+    }
+}
+
+bool tare_tensor_same_view(const tare_tensor *a, const tare_tensor *b) {
+    if (a->data != b->data || a->dtype != b->dtype) return false;
+    if (is_row_major(a) && is_row_major(b)) return true;
+    return a->strides && b->strides && memcmp(a->strides, b->strides, (size_t)a->rank * sizeof *a->strides) == 0;
 }
