@@ -5,6 +5,7 @@ from tare._error import Error
 from tare._ledger import Ledger, Memory, live_bytes
 from tare._model import Model, Outputs, Staged, TensorInfo, load
 from tare._native import version as __version__
+from tare._torch.explain import explain
 
 __all__ = [
     "Error",
@@ -16,6 +17,7 @@ __all__ = [
     "TensorInfo",
     "__version__",
     "compile",
+    "explain",
     "live_bytes",
     "load",
 ]

@@ -1,5 +1,6 @@
 """Checks on arguments, so that a wrong one is a tare.Error that names it."""
 
+import importlib
 import operator
 import os
 from typing import Any, TypeAlias
@@ -40,3 +41,10 @@ def checked_integer(what: str, value: Any, low: int, high: int = INT64_MAX) -> i
 def positive_or_zero_for_none(what: str, value: int | None, high: int = INT64_MAX) -> int:
     """The C interface takes 0 for the default, so a 0 from the caller must not reach it."""
     return 0 if value is None else checked_integer(what, value, 1, high)
+
+
+def require_torch(what: str) -> None:
+    try:
+        importlib.import_module("torch")
+    except ImportError as error:
+        raise Error(f"{what} needs PyTorch ({error}): pip install 'tare-ml[torch]'", "unsupported") from None

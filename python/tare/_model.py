@@ -7,8 +7,9 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Mapping
+from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +23,13 @@ from tare._arguments import (
     encoded_path,
     is_path,
     positive_or_zero_for_none,
+    require_torch,
 )
 from tare._error import Error
 from tare._ledger import Memory, create_owner
+
+if TYPE_CHECKING:
+    from tare._torch.calling import Convention
 
 Weights: TypeAlias = Mapping[str, Any] | StrPath
 
@@ -86,6 +91,7 @@ class Model:
         self._path = path
         self._closed = False
         self._staged: weakref.ref[Staged] | None = None
+        self._interface = handle.interface()
         inputs, outputs, weights = handle.tensors()
         self.inputs = _by_name(inputs)
         self.outputs = _by_name(outputs)
@@ -96,6 +102,17 @@ class Model:
         outputs = Outputs()
         outputs.generation = self._handle.run(inputs, outputs)
         return outputs
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs like the source module: its own nesting of tensors goes in and comes out."""
+        return self._convention.result(self.run(self._convention.inputs(args, kwargs)))
+
+    @cached_property
+    def _convention(self) -> Convention:
+        require_torch("calling a model, unlike model.run,")
+        from tare._torch.calling import Convention
+
+        return Convention(self._interface, list(self.inputs), list(self.outputs))
 
     @property
     def generation(self) -> int:

@@ -1,4 +1,5 @@
 #include "cli/model.h"
+#include "cli/python.h"
 
 static const tare_option output = {"-o", TARE_OPTION_PATH, "OUT.so", "the artifact to write", .required = true};
 static const tare_option target = {"--target", TARE_OPTION_CHOICE, "native|avx512|avx2|neon|generic",
@@ -10,15 +11,20 @@ static void run(const tare_arguments *arguments) {
     tare_compile_options options = tare_compile_options_from(arguments);
     options.target = tare_setting_text(arguments, &target);
     options.emit_folder = tare_setting_text(arguments, &emit);
-    tare_raise_if_failed(tare_compile_onnx(arguments->model, tare_setting_text(arguments, &output), &options));
+    const char *artifact = tare_setting_text(arguments, &output);
+    if (tare_is_exported_program(arguments->model)) {
+        tare_compile_in_python(arguments->arena, arguments->model, artifact, &options);
+    }
+    tare_raise_if_failed(tare_compile_onnx(arguments->model, artifact, &options));
 }
 
 const tare_command tare_compile_command = {
     .name = "compile",
     .operand = "MODEL.onnx",
-    .summary = "Compile an ONNX model to OUT.so and OUT.safetensors",
+    .summary = "Compile an ONNX or .pt2 file to OUT.so and OUT.safetensors",
     .details =
-        "Dynamic dims stay dynamic. It runs the C compiler `cc`, or $CC. A failure leaves earlier files as they are.",
+        "Dynamic dims stay dynamic. It runs the C compiler `cc`, or $CC. A failure leaves earlier files as they are.\n"
+        "A MODEL.pt2, from torch.export.save, needs Python with tare-ml and torch.",
     .example = "model.onnx -o model.so --dim batch=1:512",
     .options = (const tare_option *const[]){&output, &tare_range_option, &tare_const_option, &target, &emit, NULL},
     .run = run};

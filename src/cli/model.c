@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "cli/interrupt.h"
+#include "cli/python.h"
 #include "formats/npy.h"
 
 tare_compile_options tare_compile_options_from(const tare_arguments *arguments) {
@@ -51,6 +52,10 @@ static bool is_artifact(const char *path) {
 
 const char *tare_artifact_path(const tare_arguments *arguments) {
     if (is_artifact(arguments->model)) return arguments->model;
+    if (tare_is_exported_program(arguments->model)) {
+        tare_raise(TARE_INVALID, "\"%s\" is not compiled on the way: give it to `tare compile` first",
+                   arguments->model);
+    }
     const char *path = tare_arena_format(arguments->arena, "%s/model.so", tare_scratch_folder(arguments->arena));
     tare_raise_if_failed(tare_compile_onnx(arguments->model, path, NULL));
     return path;

@@ -1,4 +1,4 @@
-"""The examples of the README and of docs/python.md, the demo and the benchmark all run."""
+"""The examples of the README and of the pages on Python, the demo and the benchmark all run."""
 
 import os
 import re
@@ -13,7 +13,7 @@ import small_model
 import tare
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/pytorch.md"])
 def test_examples(checkout, tare_command, tmp_path, monkeypatch, page):
     """A page's Python blocks run as one script, with its `tare` commands in between."""
     monkeypatch.chdir(tmp_path)

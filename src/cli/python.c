@@ -1,0 +1,51 @@
+#include "cli/python.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "cli/interrupt.h"
+
+/* `python3 -c` would look for modules in the current folder first. */
+static const char script[] = "import sys\n"
+                             "sys.path[:] = filter(None, sys.path)\n"
+                             "try:\n"
+                             "    from tare._command import compile_program\n"
+                             "except ImportError as error:\n"
+                             "    sys.exit(f'tare: a .pt2 file needs tare-ml in {sys.executable}: {error}')\n"
+                             "compile_program(*sys.argv[1:])\n";
+
+bool tare_is_exported_program(const char *path) {
+    const char *extension = strrchr(path, '.');
+    return extension && strcasecmp(extension, ".pt2") == 0;
+}
+
+/* pip puts the command beside the Python that it installs for, whether or not that environment is active. */
+static const char *interpreter(tare_arena *arena) {
+    char command[PATH_MAX] = {0};
+    const char *slash = readlink("/proc/self/exe", command, sizeof command - 1) > 0 ? strrchr(command, '/') : NULL;
+    const char *beside = slash ? tare_arena_format(arena, "%.*s/python3", (int)(slash - command), command) : NULL;
+    return beside && access(beside, X_OK) == 0 ? beside : "python3";
+}
+
+void tare_compile_in_python(tare_arena *arena, const char *source, const char *artifact,
+                            const tare_compile_options *options) {
+    if (options->fixed_input_count > 0 || options->emit_folder) {
+        tare_raise(TARE_UNSUPPORTED, "--const and --emit are for ONNX files, and \"%s\" is not one", source);
+    }
+    const char *target = options->target ? options->target : "native";
+    const char *start[] = {interpreter(arena), "-c", script, source, artifact, target};
+    const char **words = TARE_NEW(arena, const char *, TARE_COUNT_OF(start) + options->dim_count + 1);
+    memcpy((void *)words, (const void *)start, sizeof start);
+    for (size_t i = 0; i < options->dim_count; i++) {
+        const tare_dim_range *dim = &options->dims[i];
+        words[TARE_COUNT_OF(start) + i] =
+            tare_arena_format(arena, "%s:%" PRId64 ":%" PRId64, dim->name, dim->min, dim->max);
+    }
+    tare_check_interrupt();
+    execvp(words[0], (char *const *)words);
+    tare_raise(TARE_SYSTEM, "a .pt2 file needs Python, and \"%s\" does not start: %s", words[0], strerror(errno));
+}
