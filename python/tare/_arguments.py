@@ -1,7 +1,8 @@
 """Checks on arguments, so that a wrong one is a tare.Error that names it."""
 
-import operator
+import numbers
 import os
+import reprlib
 from typing import Any, TypeAlias
 
 from tare._error import Error
@@ -18,10 +19,10 @@ def is_path(value: object) -> bool:
 
 def encoded_path(what: str, path: Any) -> bytes:
     if not is_path(path):
-        raise Error(f"{what}: expected a path, got {type(path).__name__}")
+        raise Error(f"{what}: expected the path of a file, got {type(path).__name__}")
     encoded = os.fsencode(path)
     if b"\0" in encoded:
-        raise Error(f"{what}: the path {path!r} has a null character")
+        raise Error(f"{what}: {reprlib.repr(path)} has a null character; give a file's path, not its content")
     return encoded
 
 
@@ -31,10 +32,10 @@ def checked_name(what: str, name: object) -> str:
     return name
 
 
-def checked_integer(what: str, value: Any, low: int, high: int = INT64_MAX) -> int:
-    if not hasattr(value, "__index__") or not low <= operator.index(value) <= high:
+def checked_integer(what: str, value: object, low: int, high: int = INT64_MAX) -> int:
+    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise Error(f"{what}: expected an integer from {low} to {high}, got {value!r}")
-    return operator.index(value)
+    return int(value)
 
 
 def positive_or_zero_for_none(what: str, value: int | None, high: int = INT64_MAX) -> int:

@@ -25,6 +25,13 @@ def test_dims_and_target(source, tmp_path):
                 model.run(request(batch))
 
 
+def test_a_dim_of_one_size(source, tmp_path):
+    with tare.load(tare.compile(source, tmp_path / "m.so", dims={"batch": 4})) as model:
+        assert_answers(model.run(request(4)), weights(0), request(4))
+        with pytest.raises(tare.Error, match='"x"'):
+            model.run(request(5))
+
+
 def test_threads_compile_at_once_to_the_same_bytes(source, tmp_path):
     paths = [tmp_path / folder / "m.so" for folder in "abc"]
     for path in paths:
@@ -38,7 +45,8 @@ def test_threads_compile_at_once_to_the_same_bytes(source, tmp_path):
     [
         ({"dims": {"bacth": (1, 2)}}, "bacth"),
         ({"dims": {"batch": (4, 2)}}, "batch"),
-        ({"dims": {"batch": 4}}, r"batch.*\(min, max\)"),
+        ({"dims": {"batch": (1, 2, 3)}}, r"batch.*\(min, max\)"),
+        ({"source": b"\x08\0" * 10_000}, "^.{,200}not its content$"),
         ({"dims": {"batch": (-1, 2**70)}}, "batch.*integer"),
         ({"dims": {3: (1, 2)}}, "dims.*name"),
         ({"dims": ["batch"]}, "dims.*mapping"),

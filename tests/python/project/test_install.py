@@ -79,7 +79,8 @@ def test_the_c_example_needs_only_the_runtime(prefix, checkout):
     run(prefix / "bin/tare", "compile", "model.onnx", "-o", "model.so")
     report = run("./program", "model.so", "model.safetensors", "model.safetensors")
     assert "model.safetensors is generation 2" in report
-    assert report.count("answers") == 2
+    assert report.count("the last from generation 2") == 2
+    run("./program", "model.so", "model.onnx", status=1)
 
 
 def test_find_package(prefix, tmp_path):
