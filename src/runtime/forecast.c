@@ -9,8 +9,7 @@ static tare_budget add_up(const tare_model *model, const tare_plan *plan) {
                           .scratch = (uint64_t)plan->scratch_bytes};
     budget.at_rest = model->bookkeeping_bytes + tare_generation_bookkeeping_bytes(catalog) + budget.weights;
     budget.per_context = tare_context_bookkeeping_bytes(model) + budget.plan + budget.scratch;
-    budget.during_update = budget.at_rest + (uint64_t)model->artifact->weight_count * sizeof(tare_source) +
-                           tare_generation_peak_bytes(&(tare_recipe){.catalog = catalog});
+    budget.during_update = budget.at_rest + tare_generation_peak_bytes(&(tare_recipe){.catalog = catalog});
     return budget;
 }
 

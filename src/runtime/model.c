@@ -34,6 +34,7 @@ static tare_model *lay_out(tare_layout *layout, const tare_abi_artifact *artifac
     fields.weights = TARE_TAKE(layout, tare_tensor_info, artifact->weight_count);
     fields.symbols = TARE_TAKE(layout, tare_symbol_info, artifact->symbol_count);
     fields.catalog = tare_catalog_lay_out(layout, artifact, threads);
+    fields.sources = TARE_TAKE(layout, tare_source, artifact->weight_count);
     if (!model) return NULL;
     for (int32_t i = 0; i < artifact->weight_count; i++) {
         const tare_abi_weight *weight = &artifact->weights[i];

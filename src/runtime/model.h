@@ -24,6 +24,7 @@ struct tare_model {
     bool debug_plan;
     uint64_t bookkeeping_bytes; /* all that it holds but for generations and contexts */
 
+    tare_source *sources; /* by weight, for the update that has the turn */
     atomic_size_t references;
     tare_model *next_open; /* see fork.h */
 

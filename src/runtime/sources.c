@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/dtype.h"
-#include "base/memory.h"
 #include "runtime/phrase.h"
 #include "runtime/tensor.h"
 
@@ -61,11 +60,19 @@ static tare_status check_type(const tare_tensor *given, const tare_abi_weight *w
                      !same_shape && has_shape(given, weight, true) ? " (transposed?)" : "");
 }
 
+static bool is_empty(const tare_tensor *tensor) {
+    bool empty = false;
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+        empty |= tensor->shape[axis] == 0;
+    return empty;
+}
+
 static tare_status add_source(matcher *m, tare_source source) {
     const char *name = source.tensor.name;
     int32_t index = tare_catalog_find(m->catalog, name);
     if (index < 0) {
-        note_unknown(m, name);
+        /* Training frameworks leave empty placeholders, and nothing is lost by passing over those. */
+        if (!is_empty(&source.tensor)) note_unknown(m, name);
         return TARE_OK;
     }
     if (m->by_weight[index].tensor.name) return tare_fail(TARE_INVALID, "weight \"%s\" is given twice", name);
@@ -100,8 +107,6 @@ static tare_status match_tensors(matcher *m, const tare_tensor *tensors, size_t 
 static tare_status match_checkpoint(matcher *m, const tare_checkpoint *checkpoint, bool partial) {
     for (size_t i = 0; i < checkpoint->tensor_count; i++) {
         const tare_safetensors_entry *entry = checkpoint->tensors[i].entry;
-        /* Training frameworks leave empty placeholders, and nothing is lost by passing over those. */
-        if (entry->bytes == 0 && tare_catalog_find(m->catalog, entry->name) < 0) continue;
         tare_tensor tensor = {.name = entry->name, .dtype = entry->dtype, .rank = entry->rank, .shape = entry->shape};
         TARE_RETURN_IF_FAILED(add_source(m, (tare_source){tensor, checkpoint->tensors[i].file, entry->offset}));
     }
@@ -133,20 +138,16 @@ static tare_status match_file(matcher *m, const char *path, const tare_checkpoin
 }
 
 tare_status tare_sources_open(const tare_catalog *catalog, tare_ledger *ledger, tare_origin origin, bool partial,
-                              tare_sources *out) {
-    size_t bytes = (size_t)catalog->artifact->weight_count * sizeof(tare_source);
-    *out = (tare_sources){.by_weight = tare_allocate(ledger, TARE_MEMORY_OTHER, bytes)};
-    if (!out->by_weight) return TARE_OUT_OF_MEMORY;
-    matcher m = {.catalog = catalog, .by_weight = out->by_weight};
+                              tare_sources *sources) {
+    memset(sources->by_weight, 0, (size_t)catalog->artifact->weight_count * sizeof(tare_source));
+    matcher m = {.catalog = catalog, .by_weight = sources->by_weight};
     if (!origin.path) return match_tensors(&m, origin.tensors, origin.tensor_count, partial);
-    TARE_RETURN_IF_FAILED(tare_checkpoint_open(ledger, origin.path, &out->checkpoint));
-    return match_file(&m, origin.path, &out->checkpoint, partial);
+    TARE_RETURN_IF_FAILED(tare_checkpoint_open(ledger, origin.path, &sources->checkpoint));
+    return match_file(&m, origin.path, &sources->checkpoint, partial);
 }
 
 void tare_sources_close(tare_sources *sources) {
     tare_checkpoint_close(&sources->checkpoint);
-    tare_free(sources->by_weight);
-    sources->by_weight = NULL;
 }
 
 tare_status tare_sources_check_unchanged(const tare_sources *sources) {

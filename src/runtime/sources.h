@@ -12,9 +12,9 @@ typedef struct tare_source {
     uint64_t offset;
 } tare_source;
 
-/* A zeroed one is closed. Close it after a failure too. */
+/* To open one, set `by_weight` and zero the rest. Close it after a failure too. */
 typedef struct tare_sources {
-    tare_source *by_weight;
+    tare_source *by_weight; /* the caller's room, so that tensors are judged before anything is allocated */
     tare_checkpoint checkpoint;
 } tare_sources;
 
@@ -26,7 +26,7 @@ typedef struct tare_origin {
 } tare_origin;
 
 tare_status tare_sources_open(const tare_catalog *catalog, tare_ledger *ledger, tare_origin origin, bool partial,
-                              tare_sources *out);
+                              tare_sources *sources);
 void tare_sources_close(tare_sources *sources);
 
 /* Fails if a file was written to since it was opened. */

@@ -146,16 +146,24 @@ uint64_t tare_succession_sweep(tare_model *model) {
 /* ---- Staging ---- */
 
 /* With the turn. */
-static tare_status fold_spare(tare_model *model, const tare_sources *sources, const tare_update_options *options,
-                              const struct timespec *deadline) {
+static tare_status admit(const tare_model *model, const tare_recipe *recipe) {
+    uint64_t freed = tare_generation_own_bytes(recipe->catalog, model->succession.spare, model->succession.live);
+    if (tare_ledger_admit(model->ledger, tare_generation_peak_bytes(recipe), freed) == TARE_OK) return TARE_OK;
+    return tare_fail(TARE_OUT_OF_MEMORY, "no room for the weights: %s", tare_last_error());
+}
+
+/* With the turn. */
+static tare_status fold_spare(tare_model *model, tare_origin origin, tare_sources *sources,
+                              const tare_update_options *options, const struct timespec *deadline) {
     tare_succession *succession = &model->succession;
     const tare_catalog *catalog = &model->catalog;
-    tare_recipe recipe = {.catalog = catalog, .sources = sources->by_weight, .base = succession->live};
+    tare_recipe recipe = {.catalog = catalog, .base = succession->live};
     if (options->partial && !recipe.base) return tare_fail(TARE_INVALID, "a model's first weights cannot be partial");
-    uint64_t freed = tare_generation_own_bytes(catalog, succession->spare, succession->live);
-    if (tare_ledger_admit(model->ledger, tare_generation_peak_bytes(&recipe), freed) != TARE_OK) {
-        return tare_fail(TARE_OUT_OF_MEMORY, "no room for the weights: %s", tare_last_error());
-    }
+    /* Reading a header allocates, and what a whole file takes is known without it. */
+    if (origin.path && !options->partial) TARE_RETURN_IF_FAILED(admit(model, &recipe));
+    TARE_RETURN_IF_FAILED(tare_sources_open(catalog, model->ledger, origin, options->partial, sources));
+    recipe.sources = sources->by_weight;
+    TARE_RETURN_IF_FAILED(admit(model, &recipe));
     if (!free_spare(model, deadline)) {
         return tare_fail(TARE_TIMEOUT, "timed out waiting for a run on generation %" PRIu64 " to end",
                          succession->spare->number);
@@ -187,16 +195,16 @@ static tare_status stage(tare_model *model, tare_origin origin, const tare_updat
     if (!(options.timeout_seconds >= 0)) return tare_fail(TARE_INVALID, "the time-out is negative, or not a number");
     if (options.timeout_seconds == 0) options.timeout_seconds = DEFAULT_TIMEOUT_SECONDS;
 
-    tare_sources sources;
-    tare_status status = tare_sources_open(&model->catalog, model->ledger, origin, options.partial, &sources);
     struct timespec deadline = deadline_after(options.timeout_seconds);
-    if (status == TARE_OK) status = take_turn(model, &deadline);
-    if (status == TARE_OK) {
-        status = fold_spare(model, &sources, &options, &deadline);
-        if (status != TARE_OK) end_turn(model);
-    }
+    TARE_RETURN_IF_FAILED(take_turn(model, &deadline));
+    tare_sources sources = {.by_weight = model->sources};
+    tare_status status = fold_spare(model, origin, &sources, &options, &deadline);
     tare_sources_close(&sources);
-    if (status == TARE_OK) tare_model_retain(model);
+    if (status == TARE_OK) {
+        tare_model_retain(model);
+    } else {
+        end_turn(model);
+    }
     return status;
 }
 

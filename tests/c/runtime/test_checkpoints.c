@@ -77,6 +77,19 @@ static void weights_may_be_strided_and_unaligned(void **state) {
     toy_assert_serves(s->model, 1, 1);
 }
 
+static void an_unknown_tensor_in_memory_is_passed_over_only_if_it_is_empty(void **state) {
+    serving *s = *state;
+    int64_t shape[] = {3, 1};
+    tare_tensor extra = {.name = "placeholder", .dtype = TARE_F32, .rank = 2, .shape = shape};
+    tare_update_options partial = {.size = sizeof partial, .partial = true};
+    tare_update *update = NULL;
+    assert_fails(tare_model_stage(s->model, &extra, 1, &partial, &update), TARE_INVALID, "unknown");
+    shape[1] = 0;
+    assert_ok(tare_model_stage(s->model, &extra, 1, &partial, &update));
+    tare_update_commit(update, false);
+    toy_assert_serves(s->model, 0, 1);
+}
+
 static void a_file_may_be_unaligned_and_have_metadata_and_empty_or_unread_tensors(void **state) {
     serving *s = *state;
     char data[8 + 32] = "";
@@ -148,6 +161,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         serving_test(other_float_types_serve_for_f32_from_memory_and_from_files),
         serving_test(weights_may_be_strided_and_unaligned),
+        serving_test(an_unknown_tensor_in_memory_is_passed_over_only_if_it_is_empty),
         serving_test(a_file_may_be_unaligned_and_have_metadata_and_empty_or_unread_tensors),
         serving_test(a_sharded_checkpoint_is_read_through_its_index_or_its_folder),
         serving_test(a_file_truncated_at_any_length_changes_nothing),

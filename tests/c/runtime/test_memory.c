@@ -122,12 +122,14 @@ static void what_is_over_the_limit_is_refused_before_it_allocates(void **state) 
     assert_memory_equal(&after, &before, sizeof after);
 
     tare_model_trim(model);
-    s->request.shape[0] = BATCH - 12;
+    s->request.shape[0] = BATCH - 4;
     assert_ok(toy_prepare(context, &s->request));
     before = memory_of(ledger);
     tare_update *update = NULL;
     assert_fails(toy_stage(model, 1, NULL, &update), TARE_OUT_OF_MEMORY, "no room for the weights");
-    assert_int_equal(memory_of(ledger).allocations, before.allocations + 1); /* the list of what was given */
+    assert_fails(tare_model_stage_file(model, "toy.safetensors", NULL, &update), TARE_OUT_OF_MEMORY, "no room");
+    after = memory_of(ledger);
+    assert_memory_equal(&after, &before, sizeof after);
     tare_model_trim(model);
     toy_assert_serves(model, 0, 0);
     assert_int_equal(toy_update(model, 1), 1);
@@ -204,7 +206,7 @@ static void any_allocation_may_fail_with_nothing_lost(void **state) {
     fail_every_allocation(s, load_and_run, 20);
     fail_every_allocation(s, load_and_run_for_debugging, 30);
     fail_every_allocation(s, run_and_trim, 1);
-    fail_every_allocation(s, stage_tensors, 8);
+    fail_every_allocation(s, stage_tensors, 7);
     fail_every_allocation(s, stage_part_from_shards, 15);
 }
 
