@@ -71,9 +71,9 @@ typedef struct tare_abi_guard {
 } tare_abi_guard;
 
 enum {
-    TARE_ABI_BUFFER_INPUT,  /* the caller's input `index`; in a fold, the slot's source number `index` */
-    TARE_ABI_BUFFER_OUTPUT, /* the caller's output `index`; in a fold, the slot itself */
-    TARE_ABI_BUFFER_SLOT,   /* slot `index` of the run's generation */
+    TARE_ABI_BUFFER_INPUT,    /* the caller's input `index`; in a fold, the slot's source number `index` */
+    TARE_ABI_BUFFER_OUTPUT,   /* the caller's output `index`; in a fold, the slot itself */
+    TARE_ABI_BUFFER_SLOT,     /* slot `index` of the run's generation */
     TARE_ABI_BUFFER_CONSTANT, /* at byte `index` of the artifact's `constants` */
     TARE_ABI_BUFFER_WORKSPACE
 };

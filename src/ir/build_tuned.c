@@ -13,7 +13,7 @@ tare_value tare_matmul(tare_builder *b, tare_value left, tare_value right) {
     const tare_value operands[] = {left, right};
     tare_node node = product(b, TARE_OP_MATMUL, operands);
     int last = left->shape.rank - 1;
-    if (last < 1) tare_require_rank(b, left, 2, "matmul");
+    if (last < 1) tare_raise(TARE_INVALID, "matmul: the left side has rank %d, and needs 2 or more", last + 1);
     if (right->shape.rank != 2) {
         tare_require_alike(b, left, right, TARE_AXIS(last) | TARE_AXIS(last - 1), "matmul");
     }
