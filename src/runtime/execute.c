@@ -8,6 +8,7 @@
 typedef struct execution {
     tare_abi_call call; /* first, so that a step's call leads back here */
     tare_pool *pool;
+    tare_pacer *pacer;
     pthread_mutex_t fault_lock;
     bool faulted;
     int32_t check;
@@ -16,6 +17,13 @@ typedef struct execution {
 
 static void run_parallel(const tare_abi_call *call, int64_t count, tare_abi_task *task, const void *argument) {
     tare_pool_run(((const execution *)call)->pool, count, task, argument);
+}
+
+static void run_paced(const tare_abi_call *call, int64_t count, tare_abi_task *task, const void *argument) {
+    for (int64_t index = 0; index < count; index++) {
+        task(argument, index, 0);
+        tare_pace(((const execution *)call)->pacer);
+    }
 }
 
 /* Keeps the least fault instead of the first, so that the message does not depend on the threads' timing. */
@@ -123,9 +131,10 @@ tare_status tare_plan_execute(tare_plan *plan, const tare_bindings *bindings) {
     execution state = {.call = {.buffers = plan->step_buffers,
                                 .dims = plan->step_dims,
                                 .threads = plan->threads,
-                                .parallel = run_parallel,
+                                .parallel = bindings->pacer ? run_paced : run_parallel,
                                 .fault = record_fault},
                        .pool = bindings->pool,
+                       .pacer = bindings->pacer,
                        .fault_lock = PTHREAD_MUTEX_INITIALIZER};
     locate_buffers(plan, bindings);
     return bindings->debug_ledger ? run_steps_apart(plan, bindings->debug_ledger, &state)

@@ -52,7 +52,7 @@ static tare_status bind_sources(const tare_folder *folder, const tare_abi_slot *
         int32_t weight = recipe->sources[i];
         if (needs_copy(catalog, weight, folder->sources)) {
             TARE_RETURN_IF_FAILED(
-                tare_source_read(&folder->sources[weight], &catalog->artifact->weights[weight], copies));
+                tare_source_read(&folder->sources[weight], &catalog->artifact->weights[weight], folder->pacer, copies));
             inputs[i] = copies;
             copies += tare_aligned(catalog->weights[weight].bytes);
         } else {
@@ -67,17 +67,19 @@ tare_status tare_fold_slot(const tare_folder *folder, int32_t slot, char *tempor
     const tare_abi_slot *recipe = &catalog->artifact->slots[slot];
     if (!recipe->fold) {
         int32_t weight = recipe->sources[0];
-        return tare_source_read(&folder->sources[weight], &catalog->artifact->weights[weight], out);
+        return tare_source_read(&folder->sources[weight], &catalog->artifact->weights[weight], folder->pacer, out);
     }
     frame arrays = lay_out(temporary, recipe, catalog->threads);
     TARE_RETURN_IF_FAILED(tare_plan_evaluate(&arrays.plan, NULL));
     TARE_RETURN_IF_FAILED(bind_sources(folder, recipe, temporary + catalog->fold_bytes[slot], arrays.inputs));
+    tare_pace(folder->pacer);
     if (folder->debug_ledger) tare_fill_with_nan(out, recipe->bytes);
     tare_bindings bindings = {.inputs = arrays.inputs,
                               .outputs = &out,
                               .constants = catalog->artifact->constants,
                               .workspace = temporary + arrays.bytes,
                               .pool = folder->pool,
+                              .pacer = folder->pacer,
                               .debug_ledger = folder->debug_ledger};
     return tare_plan_execute(&arrays.plan, &bindings);
 }

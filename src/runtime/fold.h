@@ -2,7 +2,6 @@
 #ifndef TARE_RUNTIME_FOLD_H
 #define TARE_RUNTIME_FOLD_H
 
-#include "runtime/pool.h"
 #include "runtime/sources.h"
 
 /* Works out a slot's entry of the catalog's `fold_bytes`. */
@@ -16,7 +15,8 @@ typedef struct tare_folder {
     const tare_catalog *catalog;
     const tare_source *sources; /* by weight */
     void *const *kept;          /* by weight: the dense value of each kept one */
-    tare_pool *pool;            /* these two are as in tare_bindings */
+    tare_pool *pool;            /* these three are as in tare_bindings */
+    tare_pacer *pacer;
     tare_ledger *debug_ledger;
 } tare_folder;
 

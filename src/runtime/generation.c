@@ -118,6 +118,9 @@ static tare_status fill(maker *m, tare_pool *pool, bool debug_plan) {
     const tare_catalog *catalog = recipe->catalog;
     const tare_abi_artifact *artifact = catalog->artifact;
     void **blocks = m->generation->blocks;
+
+    /* Once a model serves, its workers are for requests, and so is most of the memory's bandwidth. */
+    tare_pacer *pacer = recipe->base ? &(tare_pacer){.pool = pool} : NULL;
     for (int32_t block = 0; recipe->base && block < block_count(catalog); block++) {
         blocks[block] = recipe->base->blocks[block];
     }
@@ -125,9 +128,10 @@ static tare_status fill(maker *m, tare_pool *pool, bool debug_plan) {
     for (int32_t weight = 0; weight < artifact->weight_count; weight++) {
         if (!keeps_anew(recipe, weight)) continue;
         TARE_RETURN_IF_FAILED(add_block(m, artifact->slot_count + weight, 0));
-        TARE_RETURN_IF_FAILED(tare_source_read(&recipe->sources[weight], &artifact->weights[weight], kept[weight]));
+        TARE_RETURN_IF_FAILED(
+            tare_source_read(&recipe->sources[weight], &artifact->weights[weight], pacer, kept[weight]));
     }
-    tare_folder folder = {catalog, recipe->sources, kept, pool, debug_plan ? m->ledger : NULL};
+    tare_folder folder = {catalog, recipe->sources, kept, pacer ? NULL : pool, pacer, debug_plan ? m->ledger : NULL};
     for (int32_t i = 0; i < artifact->slot_count; i++) {
         int32_t slot = catalog->fold_order[i];
         if (!refolds(recipe, slot)) continue;

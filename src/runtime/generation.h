@@ -23,7 +23,7 @@ typedef struct tare_recipe {
 /* The most that tare_generation_create holds at once. */
 uint64_t tare_generation_peak_bytes(const tare_recipe *recipe);
 
-/* Gives it a ledger of its own under `ledger`. `pool` may be null. On failure nothing is left. */
+/* Gives it a ledger of its own under `ledger`. The caller has entered `pool`. On failure nothing is left. */
 tare_status tare_generation_create(const tare_recipe *recipe, uint64_t number, tare_ledger *ledger, tare_pool *pool,
                                    bool debug_plan, tare_generation **out);
 

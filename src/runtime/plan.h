@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "base/layout.h"
-#include "runtime/pool.h"
+#include "runtime/pace.h"
 
 /* For a size that is known not to overflow. */
 static inline int64_t tare_aligned(int64_t bytes) {
@@ -45,6 +45,7 @@ typedef struct tare_bindings {
     const unsigned char *constants;
     char *workspace;
     tare_pool *pool;           /* null: only the calling thread */
+    tare_pacer *pacer;         /* unless null, it is asked after each task, and there is no pool */
     tare_ledger *debug_ledger; /* unless null, it pays for the debug plan (see describe.h), in place of `workspace` */
 } tare_bindings;
 

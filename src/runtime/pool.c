@@ -65,7 +65,12 @@ static bool is_crowded(tare_pool *pool) {
     return entered > 1 && entered >= pool->cpus;
 }
 
-static int64_t now_ns(void) {
+bool tare_pool_runs_alongside(tare_pool *pool) {
+    int entered = atomic_load_explicit(&pool->entered, memory_order_relaxed);
+    return entered > 1 && entered <= pool->cpus;
+}
+
+int64_t tare_pool_now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1000000000 + now.tv_nsec;
@@ -81,12 +86,12 @@ static bool spin(tare_pool *pool, spinner *state) {
     tare_pause();
     if (++state->pauses % PAUSES_PER_LOOK != 0) return true;
     if (state->pauses == PAUSES_PER_LOOK) {
-        state->since = now_ns();
+        state->since = tare_pool_now_ns();
         return true;
     }
     sched_yield(); /* what is awaited may be queued on this very CPU */
     bool in_run = atomic_load_explicit(&pool->entered, memory_order_relaxed) > 0;
-    return !is_crowded(pool) && now_ns() - state->since < (in_run ? SPIN_IN_RUN_NS : SPIN_BETWEEN_RUNS_NS);
+    return !is_crowded(pool) && tare_pool_now_ns() - state->since < (in_run ? SPIN_IN_RUN_NS : SPIN_BETWEEN_RUNS_NS);
 }
 
 static void claim_tasks(tare_pool *pool, int32_t thread) {

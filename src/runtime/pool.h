@@ -2,6 +2,8 @@
 #ifndef TARE_RUNTIME_POOL_H
 #define TARE_RUNTIME_POOL_H
 
+#include <stdbool.h>
+
 #include "base/ledger.h"
 #include "tare/abi.h"
 
@@ -17,6 +19,12 @@ void tare_pool_destroy(tare_pool *pool);
 /* A thread does its heavy work between these two. Workers stay out of the way once such threads fill the CPUs. */
 void tare_pool_enter(tare_pool *pool);
 void tare_pool_leave(tare_pool *pool);
+
+/* Whether other threads have entered besides the caller, and each has a CPU of its own. */
+bool tare_pool_runs_alongside(tare_pool *pool);
+
+/* The monotonic clock. */
+int64_t tare_pool_now_ns(void);
 
 /* As `parallel` in abi.h. Tasks run in the caller's floating-point mode. With a null pool, the caller runs them all. */
 void tare_pool_run(tare_pool *pool, int64_t count, tare_abi_task *task, const void *argument);

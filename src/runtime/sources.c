@@ -162,6 +162,8 @@ bool tare_source_is_ready(const tare_source *source, const tare_abi_weight *weig
            tare_tensor_is_dense(&source->tensor);
 }
 
+enum { MOST_PACED_AXES = 16 };
+
 static tare_status read_converting(const tare_source *source, tare_dtype dtype, int64_t bytes, char *out) {
     char chunk[16 << 10];
     int64_t from_size = (int64_t)tare_dtype_info(source->tensor.dtype)->size;
@@ -177,14 +179,42 @@ static tare_status read_converting(const tare_source *source, tare_dtype dtype, 
     return TARE_OK;
 }
 
-tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, void *out) {
-    tare_dtype dtype = (tare_dtype)weight->dtype;
-    int64_t bytes = tare_tensor_bytes(dtype, weight->rank, weight->shape);
-    if (bytes == 0) return TARE_OK; /* it need not even be given */
+static tare_status read_whole(const tare_source *source, tare_dtype dtype, char *out) {
+    int64_t bytes = tare_tensor_bytes(dtype, source->tensor.rank, source->tensor.shape);
     if (!source->file) {
         tare_tensor_copy(&source->tensor, dtype, out);
         return TARE_OK;
     }
     if (source->tensor.dtype != dtype) return read_converting(source, dtype, bytes, out);
     return tare_file_read(source->file, source->offset, out, (size_t)bytes);
+}
+
+/* In runs of the first axis. */
+static tare_status read_paced(const tare_source *source, tare_dtype dtype, tare_pacer *pacer, char *out) {
+    const tare_tensor *whole = &source->tensor;
+    int64_t shape[MOST_PACED_AXES];
+    memcpy(shape, whole->shape, (size_t)whole->rank * sizeof *shape);
+    int64_t row_bytes = tare_tensor_bytes(dtype, whole->rank - 1, shape + 1);
+    int64_t stride = whole->strides ? whole->strides[0] : tare_tensor_bytes(whole->dtype, whole->rank - 1, shape + 1);
+    for (int64_t row = 0; row < whole->shape[0]; row += shape[0]) {
+        shape[0] = TARE_PACE_BYTES / row_bytes + 1;
+        if (shape[0] > whole->shape[0] - row) shape[0] = whole->shape[0] - row;
+        tare_source part = *source;
+        part.tensor.shape = shape;
+        if (part.file) {
+            part.offset += (uint64_t)(row * stride);
+        } else {
+            part.tensor.data = (const char *)whole->data + row * stride;
+        }
+        TARE_RETURN_IF_FAILED(read_whole(&part, dtype, out + row * row_bytes));
+        tare_pace(pacer);
+    }
+    return TARE_OK;
+}
+
+tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, tare_pacer *pacer, void *out) {
+    tare_dtype dtype = (tare_dtype)weight->dtype;
+    if (tare_tensor_bytes(dtype, weight->rank, weight->shape) == 0) return TARE_OK; /* it need not even be given */
+    bool paced = pacer && weight->rank > 0 && weight->rank <= MOST_PACED_AXES;
+    return paced ? read_paced(source, dtype, pacer, out) : read_whole(source, dtype, out);
 }

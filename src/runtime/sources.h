@@ -4,6 +4,7 @@
 
 #include "formats/safetensors_checkpoint.h"
 #include "runtime/catalog.h"
+#include "runtime/pace.h"
 #include "tare/tare.h"
 
 typedef struct tare_source {
@@ -36,6 +37,6 @@ tare_status tare_sources_check_unchanged(const tare_sources *sources);
 bool tare_source_is_ready(const tare_source *source, const tare_abi_weight *weight);
 
 /* Writes it dense, and in the weight's dtype. */
-tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, void *out);
+tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, tare_pacer *pacer, void *out);
 
 #endif

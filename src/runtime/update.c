@@ -169,11 +169,10 @@ static tare_status fold_spare(tare_model *model, tare_origin origin, tare_source
                          succession->spare->number);
     }
 
-    /* Once a model serves, its workers are for requests. */
     tare_generation *staged = NULL;
     tare_pool_enter(model->pool);
-    tare_status status = tare_generation_create(&recipe, succession->next_number, model->ledger,
-                                                recipe.base ? NULL : model->pool, model->debug_plan, &staged);
+    tare_status status = tare_generation_create(&recipe, succession->next_number, model->ledger, model->pool,
+                                                model->debug_plan, &staged);
     tare_pool_leave(model->pool);
     if (status == TARE_OK) status = tare_sources_check_unchanged(sources);
     if (status != TARE_OK) {
