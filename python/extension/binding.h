@@ -6,6 +6,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "tare/tare.h"
@@ -75,16 +76,28 @@ tare_model *open_model(const model_object *self);
 
 PyObject *model_load(PyObject *module, PyObject *arguments);
 
+/* ---- update.c ---- */
+
+typedef struct update_object update_object;
+
+PyObject *model_stage(PyObject *self, PyObject *arguments);
+
+/* Keeps the update from ending until end_staged_run, with no Python code in between. Raises if it has ended. */
+tare_update *begin_staged_run(update_object *self);
+void end_staged_run(update_object *self);
+
+/* For the child of a fork. */
+void note_fork(void);
+
 /* ---- run.c ---- */
 
-/* `arguments` are the inputs, and a dict to fill. Returns the generation. `update` is null for the live weights. */
-PyObject *run_request(model_object *self, tare_update *update, PyObject *arguments);
+/* `arguments` are the inputs, and a dict to fill. Returns the generation. `staged` is null for the live weights. */
+PyObject *run_request(model_object *self, update_object *staged, PyObject *arguments);
 
 void destroy_idle_contexts(model_object *self);
 
-/* ---- update.c and compile.c ---- */
+/* ---- compile.c ---- */
 
-PyObject *model_stage(PyObject *self, PyObject *arguments);
 PyObject *model_extract_weights(PyObject *self, PyObject *arguments);
 PyObject *compile_onnx(PyObject *module, PyObject *arguments);
 

@@ -56,6 +56,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tare._native"
 
 PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
+    if (pthread_atfork(NULL, NULL, note_fork) != 0) return PyErr_NoMemory();
     PyObject *module = PyModule_Create(&definition);
     if (module && import_name("tare._error", "error_from_status", &imports.error_from_status) &&
         import_name("tare._arrays", "as_buffer", &imports.as_buffer) &&

@@ -1,25 +1,44 @@
 /* One request: a context from the model's pool, new NumPy arrays for the outputs, and the run without the GIL. */
 #include "extension/binding.h"
 
-static tare_context *take_context(model_object *self) {
-    tare_model *model = open_model(self);
-    if (!model) return NULL;
-    if (self->idle_count > 0) return self->idle[--self->idle_count];
-
+static bool add_idle_context(model_object *self) {
     tare_context **idle = PyMem_Realloc(self->idle, (self->context_count + 1) * sizeof *idle);
     if (!idle) {
         PyErr_NoMemory();
-        return NULL;
+        return false;
     }
     self->idle = idle;
 
     tare_context *context;
-    tare_status status = tare_context_create(model, &context);
+    tare_status status = tare_context_create(self->model, &context);
     if (status != TARE_OK) {
         raise_status(status);
-        return NULL;
+        return false;
     }
     self->context_count++;
+    self->idle[self->idle_count++] = context;
+    return true;
+}
+
+/* Prepares the request on it. This keeps the GIL: it is brief, and getting the GIL back from a busy thread takes
+ * milliseconds. */
+static tare_context *take_context(model_object *self, const held_tensors *inputs) {
+    bool fresh = self->idle_count == 0;
+    if (!open_model(self) || (fresh && !add_idle_context(self))) return NULL;
+
+    /* Under a limit, a request may fit only in a context whose workspace is large already. */
+    size_t index = self->idle_count;
+    tare_status status = TARE_OUT_OF_MEMORY;
+    while (status == TARE_OUT_OF_MEMORY && index > 0) {
+        status = tare_context_prepare(self->idle[--index], inputs->tensors, inputs->count);
+    }
+    if (status != TARE_OK) {
+        raise_status(status);
+        if (fresh) destroy_idle_contexts(self);
+        return NULL;
+    }
+    tare_context *context = self->idle[index];
+    self->idle[index] = self->idle[--self->idle_count];
     return context;
 }
 
@@ -57,23 +76,22 @@ static bool add_output(const model_object *self, const tare_context *context, Py
     return added;
 }
 
-static PyObject *run_into(tare_context *context, tare_update *update, const held_tensors *inputs,
+static PyObject *run_into(tare_context *context, update_object *staged, const held_tensors *inputs,
                           const tare_buffer *outputs, size_t output_count) {
+    tare_update *update = staged ? begin_staged_run(staged) : NULL;
+    if (staged && !update) return NULL;
     uint64_t generation;
     PyThreadState *thread = PyEval_SaveThread();
     tare_status status =
         update ? tare_update_run(update, context, inputs->tensors, inputs->count, outputs, output_count, &generation)
                : tare_context_run(context, inputs->tensors, inputs->count, outputs, output_count, &generation);
     PyEval_RestoreThread(thread);
+    if (staged) end_staged_run(staged);
     return status == TARE_OK ? PyLong_FromUnsignedLongLong(generation) : raise_status(status);
 }
 
-static PyObject *run_on_context(const model_object *self, tare_context *context, tare_update *update,
+static PyObject *run_on_context(const model_object *self, tare_context *context, update_object *staged,
                                 const held_tensors *inputs, PyObject *outputs) {
-    /* This keeps the GIL: it is brief, and getting the GIL back from a busy thread takes milliseconds. */
-    tare_status status = tare_context_prepare(context, inputs->tensors, inputs->count);
-    if (status != TARE_OK) return raise_status(status);
-
     Py_ssize_t count = PyTuple_Size(self->outputs), added = 0;
     Py_buffer *views = PyMem_New(Py_buffer, count);
     tare_buffer *buffers = PyMem_New(tare_buffer, count);
@@ -82,7 +100,7 @@ static PyObject *run_on_context(const model_object *self, tare_context *context,
         for (; added < count && add_output(self, context, added, outputs, &views[added]); added++) {
             buffers[added] = (tare_buffer){views[added].buf, (size_t)views[added].len};
         }
-        if (added == count) generation = run_into(context, update, inputs, buffers, (size_t)count);
+        if (added == count) generation = run_into(context, staged, inputs, buffers, (size_t)count);
     } else {
         PyErr_NoMemory();
     }
@@ -94,15 +112,15 @@ static PyObject *run_on_context(const model_object *self, tare_context *context,
     return generation;
 }
 
-PyObject *run_request(model_object *self, tare_update *update, PyObject *arguments) {
+PyObject *run_request(model_object *self, update_object *staged, PyObject *arguments) {
     PyObject *inputs, *outputs;
     if (!PyArg_UnpackTuple(arguments, "run", 2, 2, &inputs, &outputs)) return NULL;
     held_tensors held;
     if (!hold_tensors(inputs, "input", &held)) return NULL;
     PyObject *generation = NULL;
-    tare_context *context = take_context(self);
+    tare_context *context = take_context(self, &held);
     if (context) {
-        generation = run_on_context(self, context, update, &held, outputs);
+        generation = run_on_context(self, context, staged, &held, outputs);
         return_context(self, context);
     }
     release_tensors(&held);

@@ -1,11 +1,33 @@
-/* Staged weights. tare.Staged sees to it that no run on them overlaps their commit or discard. */
+/* Staged weights. No run on them may overlap their commit or discard, so runs are counted: here, because in Python a
+ * KeyboardInterrupt could come between a count and its undoing. */
 #include "extension/binding.h"
 
-typedef struct update_object {
+#include <time.h>
+
+struct update_object {
     PyObject base;
     model_object *owner;
     tare_update *update; /* null once ended */
-} update_object;
+    size_t runs;
+    pthread_t stager;
+    unsigned forks_seen;
+};
+
+static unsigned forks;
+static pthread_t last_forker;
+
+void note_fork(void) {
+    forks++;
+    last_forker = pthread_self();
+}
+
+/* A child has none of its parent's runs, and the runtime lets an update lapse unless its own thread forked. */
+static void catch_up_with_forks(update_object *self) {
+    if (self->forks_seen == forks) return;
+    self->forks_seen = forks;
+    self->runs = 0;
+    if (!pthread_equal(self->stager, last_forker)) self->update = NULL;
+}
 
 /* The source is a path as bytes, or a mapping. */
 PyObject *model_stage(PyObject *self, PyObject *arguments) {
@@ -23,6 +45,8 @@ PyObject *model_stage(PyObject *self, PyObject *arguments) {
     tare_model *model = staged ? open_model((model_object *)self) : NULL;
     if (model) {
         staged->owner = (model_object *)Py_NewRef(self);
+        staged->stager = pthread_self();
+        staged->forks_seen = forks;
         tare_model_retain(model);
         PyThreadState *thread = PyEval_SaveThread();
         tare_status status = path ? tare_model_stage_file(model, path, &options, &staged->update)
@@ -36,24 +60,45 @@ PyObject *model_stage(PyObject *self, PyObject *arguments) {
     return (PyObject *)staged;
 }
 
-static tare_update *pending_update(const update_object *self) {
+static tare_update *pending_update(update_object *self) {
+    catch_up_with_forks(self);
     if (!self->update) raise_invalid("the staged weights were already committed or discarded");
     return self->update;
 }
 
+tare_update *begin_staged_run(update_object *self) {
+    tare_update *update = pending_update(self);
+    if (update) self->runs++;
+    return update;
+}
+
+void end_staged_run(update_object *self) {
+    self->runs--;
+}
+
+/* Refuses new runs, and waits for those in progress. It polls, since a condition would not survive a fork. */
+static tare_update *take_update(update_object *self) {
+    catch_up_with_forks(self);
+    tare_update *update = self->update;
+    self->update = NULL;
+    while (update && self->runs > 0) {
+        PyThreadState *thread = PyEval_SaveThread();
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+        PyEval_RestoreThread(thread);
+    }
+    return update;
+}
+
 static PyObject *update_run(PyObject *object, PyObject *arguments) {
     update_object *self = (update_object *)object;
-    return pending_update(self) ? run_request(self->owner, self->update, arguments) : NULL;
+    return pending_update(self) ? run_request(self->owner, self, arguments) : NULL;
 }
 
 static PyObject *update_commit(PyObject *object, PyObject *arguments) {
     update_object *self = (update_object *)object;
     int keep_previous;
-    if (!PyArg_ParseTuple(arguments, "p", &keep_previous)) return NULL;
-    tare_update *update = pending_update(self);
-    if (!update) return NULL;
-    self->update = NULL;
-
+    if (!PyArg_ParseTuple(arguments, "p", &keep_previous) || !pending_update(self)) return NULL;
+    tare_update *update = take_update(self);
     PyThreadState *thread = PyEval_SaveThread();
     uint64_t generation = tare_update_commit(update, keep_previous);
     PyEval_RestoreThread(thread);
@@ -61,9 +106,8 @@ static PyObject *update_commit(PyObject *object, PyObject *arguments) {
 }
 
 static void discard(update_object *self) {
-    tare_update *update = self->update;
+    tare_update *update = take_update(self);
     if (!update) return;
-    self->update = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     tare_update_discard(update);
     PyEval_RestoreThread(thread);

@@ -38,6 +38,10 @@ def checked_integer(what: str, value: object, low: int, high: int = INT64_MAX) -
     return int(value)
 
 
-def positive_or_zero_for_none(what: str, value: int | None, high: int = INT64_MAX) -> int:
-    """The C interface takes 0 for the default, so a 0 from the caller must not reach it."""
-    return 0 if value is None else checked_integer(what, value, 1, high)
+def native_limit(what: str, limit: float | None) -> int:
+    """People write 1e9, or 1.5 * size. The C interface takes 0 for no limit, so a caller's 0 must not reach it."""
+    if limit is None:
+        return 0
+    if not isinstance(limit, numbers.Real) or not limit >= 1:
+        raise Error(f"{what}: expected a positive number of bytes, or None, got {limit!r}")
+    return int(min(limit, INT64_MAX))

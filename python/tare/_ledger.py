@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 
 from tare import _native
-from tare._arguments import positive_or_zero_for_none
+from tare._arguments import native_limit
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Ledger:
     counts towards that one too. What would take `live` over `limit` bytes is refused.
     """
 
-    def __init__(self, limit: int | None = None) -> None:
-        self._handle = create_owner("tare.Ledger", positive_or_zero_for_none("limit", limit))
+    def __init__(self, limit: float | None = None) -> None:
+        self._handle = create_owner("tare.Ledger", native_limit("limit", limit))
 
     def __enter__(self) -> Ledger:
         _entered.ledgers.append(self._handle)

@@ -4,7 +4,6 @@ import math
 import numbers
 import os
 import tempfile
-import threading
 import weakref
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -21,7 +20,7 @@ from tare._arguments import (
     checked_name,
     encoded_path,
     is_path,
-    positive_or_zero_for_none,
+    native_limit,
 )
 from tare._error import Error
 from tare._ledger import Memory, create_owner
@@ -41,6 +40,12 @@ class Outputs(dict[str, NDArray[Any]]):
     generation: int
 
 
+def _run(handle: _native.Model | _native.Update, inputs: Mapping[str, Any]) -> Outputs:
+    outputs = Outputs()
+    outputs.generation = handle.run(inputs, outputs)
+    return outputs
+
+
 def _by_name(rows: _native.Tensors) -> Mapping[str, TensorInfo]:
     return MappingProxyType({name: TensorInfo(shape, dtype) for name, shape, dtype in rows})
 
@@ -58,7 +63,7 @@ def _native_timeout(timeout: float | None) -> float:
 
 
 def load(
-    path: StrPath, weights: Weights | None = None, threads: int | None = None, memory_limit: int | None = None
+    path: StrPath, weights: Weights | None = None, threads: int | None = None, memory_limit: float | None = None
 ) -> Model:
     """Loads an artifact, which is native code and must be trusted like any library.
 
@@ -71,8 +76,8 @@ def load(
         encoded_path("path", path),
         None if weights is None else _native_weights(weights),
         ledger,
-        positive_or_zero_for_none("memory_limit", memory_limit),
-        positive_or_zero_for_none("threads", threads, INT32_MAX),
+        native_limit("memory_limit", memory_limit),
+        0 if threads is None else checked_integer("threads", threads, 1, INT32_MAX),
     )
     return Model(handle, ledger, os.fsdecode(path))
 
@@ -93,9 +98,7 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> Outputs:
         """Runs on the live weights, without the GIL. The arrays may have any strides."""
-        outputs = Outputs()
-        outputs.generation = self._handle.run(inputs, outputs)
-        return outputs
+        return _run(self._handle, inputs)
 
     @property
     def generation(self) -> int:
@@ -166,39 +169,18 @@ class Staged:
 
     def __init__(self, handle: _native.Update) -> None:
         self._handle = handle
-        self._condition = threading.Condition()
-        self._runs = 0
-        self._ended = False
 
     def run(self, inputs: Mapping[str, Any]) -> Outputs:
         """As Model.run, on the staged weights."""
-        with self._condition:
-            if self._ended:
-                raise Error("the staged weights were already committed or discarded")
-            self._runs += 1
-        try:
-            outputs = Outputs()
-            outputs.generation = self._handle.run(inputs, outputs)
-            return outputs
-        finally:
-            with self._condition:
-                self._runs -= 1
-                self._condition.notify_all()
+        return _run(self._handle, inputs)
 
     def commit(self, keep_previous: bool = False) -> int:
         """Makes the weights live, and returns their generation. `keep_previous` allows Model.rollback."""
-        self._end_runs()
         return self._handle.commit(keep_previous)
 
     def discard(self) -> None:
         """Frees the weights. After a commit or a discard it does nothing."""
-        self._end_runs()
         self._handle.discard()
-
-    def _end_runs(self) -> None:
-        with self._condition:
-            self._ended = True
-            self._condition.wait_for(lambda: self._runs == 0)
 
     def __enter__(self) -> Staged:
         return self

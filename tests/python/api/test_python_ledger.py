@@ -129,14 +129,34 @@ def test_a_request_over_the_limit_is_refused_before_it_allocates(model, artifact
         assert_answers(limited.run(request(10_000)), weights(0), request(10_000))
 
 
+def test_a_refused_first_request_leaves_nothing(artifact):
+    with tare.load(artifact, memory_limit=1e6) as model:
+        at_rest = model.memory().total
+        with pytest.raises(tare.Error, match="limit of 1000000 bytes"):
+            model.run(request(20_000))
+        assert model.memory().total == at_rest
+
+
+def test_under_a_limit_a_request_goes_to_the_context_that_has_room(model, artifact):
+    large, small = request(300_000), request(1)
+    limit = 1.5 * model.forecast(batch=300_000).total
+    with tare.load(artifact, threads=2, memory_limit=limit) as limited, ThreadPoolExecutor(1) as pool:
+        for _ in range(10):
+            limited.trim()
+            running = pool.submit(limited.run, large)
+            while not running.done():
+                limited.run(small)  # so this one's context is the last to become idle
+            running.result()
+            limited.run(large)
+
+
 def test_an_update_over_the_limit_is_refused_before_it_allocates(model, artifact):
     with tare.load(artifact, threads=2, memory_limit=model.forecast(batch=10_000).total + 2000) as limited:
         limited.run(request(10_000))
         before = limited.memory()
         with pytest.raises(tare.Error, match="limit"):
             limited.update(weights(1))
-        assert (limited.memory().total, limited.generation) == (before.total, 0)
-        assert limited.memory().peak < before.total + before.weights / 2
+        assert (limited.memory(), limited.generation) == (before, 0)
         limited.trim()
         assert limited.update(weights(1)) == 1
 

@@ -1,4 +1,6 @@
+import contextlib
 import multiprocessing
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -121,7 +123,62 @@ def test_staged_weights_end_while_threads_try_them(model, pool, end):
     assert all("already" in refusal for refusal in refusals)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def run_in_child(function):
+    process = multiprocessing.get_context("fork").Process(target=function, daemon=True)
+    process.start()
+    process.join(120)
+    process.kill()
+    assert process.exitcode == 0
+
+
+forks = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+@forks
+def test_an_interrupt_at_any_moment_leaves_no_update_behind(model):
+    inputs, values = request(2), weights(1)
+
+    def child():
+        model.run(inputs)
+        held = model.memory().total
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for microseconds in range(3000):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, (1 + microseconds % 200) / 1e6)
+                while True:
+                    with model.stage(values, timeout=0) as staged:
+                        staged.run(inputs)
+                        staged.commit()
+                    model.update(values, timeout=0)
+            staged = None
+            assert model.memory().total == held
+
+    run_in_child(child)
+
+
+@forks
+@pytest.mark.parametrize("own", [True, False])
+def test_a_child_of_fork_has_only_its_own_threads_staged_weights(model, pool, own):
+    inputs, values, started = request(100_000), weights(1), threading.Event()
+    staged = model.stage(values) if own else pool.submit(model.stage, values).result()
+
+    def child():
+        if own:
+            assert staged.commit() == 1
+        with model.stage(weights(2)) as later:
+            with pytest.raises(tare.Error, match="already"):
+                staged.commit()
+            later.commit()
+        assert_answers(model.run(inputs), weights(2), inputs)
+
+    trying = pool.submit(repeat_until_refused, lambda: staged.run(inputs), started)
+    with staged:
+        started.wait()
+        run_in_child(child)
+    assert "already" in trying.result()
+
+
+@forks
 def test_a_child_of_fork_serves_and_updates(model, artifact, pool):
     inputs, values, started = request(3000), weights(0), threading.Event()
 
@@ -138,11 +195,7 @@ def test_a_child_of_fork_serves_and_updates(model, artifact, pool):
     started.wait()
     try:
         for _ in range(5):
-            process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
-            process.start()
-            process.join(120)
-            process.kill()
-            assert process.exitcode == 0
+            run_in_child(child)
         assert_answers(model.run(inputs), values, inputs)
     finally:
         model.close()
