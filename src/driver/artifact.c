@@ -16,8 +16,8 @@
 /* Models rely on infinities and NaN, whatever $CC brings along. It resets other flags too, so it comes first. */
 #define RESET_FLAGS "-fno-fast-math"
 
-/* Integer tensors wrap when they overflow. */
-#define GENERATED_FLAGS "-fwrapv -I. -pipe"
+/* Integer tensors wrap when they overflow. Warnings about generated code are of no use to whoever set $CC. */
+#define GENERATED_FLAGS "-fwrapv -w -I. -pipe"
 #define LINK_FLAGS "-shared -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack,--version-script=" EXPORTS_FILE " -lm"
 
 static const char exports[] = "{ global: " TARE_ABI_SYMBOL "; local: *; };\n";

@@ -149,8 +149,10 @@ static void check_structure(const job *work, const tare_onnx_model *source, cons
     const tare_graph *graph = source->graph;
     const char *difference = NULL;
     if ((size_t)graph->weights.count != tare_model_weight_count(work->model)) {
-        difference = tare_arena_format(work->arena, "it has %d weights instead of %zu", graph->weights.count,
-                                       tare_model_weight_count(work->model));
+        difference = tare_arena_format(work->arena,
+                                       "it has %d weights instead of %zu (exporters merge weights of equal value, "
+                                       "as an untrained model has)",
+                                       graph->weights.count, tare_model_weight_count(work->model));
     }
     for (int i = 0; i < graph->weights.count && !difference; i++) {
         const tare_declaration *weight = &graph->weights.items[i];
