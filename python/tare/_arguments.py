@@ -1,8 +1,9 @@
 """Checks on arguments, so that a wrong one is a tare.Error that names it."""
 
 import importlib
-import operator
+import numbers
 import os
+import reprlib
 from typing import Any, TypeAlias
 
 from tare._error import Error
@@ -19,10 +20,10 @@ def is_path(value: object) -> bool:
 
 def encoded_path(what: str, path: Any) -> bytes:
     if not is_path(path):
-        raise Error(f"{what}: expected a path, got {type(path).__name__}")
+        raise Error(f"{what}: expected the path of a file, got {type(path).__name__}")
     encoded = os.fsencode(path)
     if b"\0" in encoded:
-        raise Error(f"{what}: the path {path!r} has a null character")
+        raise Error(f"{what}: {reprlib.repr(path)} has a null character; give a file's path, not its content")
     return encoded
 
 
@@ -32,15 +33,19 @@ def checked_name(what: str, name: object) -> str:
     return name
 
 
-def checked_integer(what: str, value: Any, low: int, high: int = INT64_MAX) -> int:
-    if not hasattr(value, "__index__") or not low <= operator.index(value) <= high:
+def checked_integer(what: str, value: object, low: int, high: int = INT64_MAX) -> int:
+    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise Error(f"{what}: expected an integer from {low} to {high}, got {value!r}")
-    return operator.index(value)
+    return int(value)
 
 
-def positive_or_zero_for_none(what: str, value: int | None, high: int = INT64_MAX) -> int:
-    """The C interface takes 0 for the default, so a 0 from the caller must not reach it."""
-    return 0 if value is None else checked_integer(what, value, 1, high)
+def native_limit(what: str, limit: float | None) -> int:
+    """People write 1e9, or 1.5 * size. The C interface takes 0 for no limit, so a caller's 0 must not reach it."""
+    if limit is None:
+        return 0
+    if not isinstance(limit, numbers.Real) or not limit >= 1:
+        raise Error(f"{what}: expected a positive number of bytes, or None, got {limit!r}")
+    return int(min(limit, INT64_MAX))
 
 
 def require_torch(what: str) -> None:

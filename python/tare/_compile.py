@@ -12,8 +12,10 @@ from tare._ledger import current_ledger
 
 def _dim_range(name: str, bounds: Any) -> tuple[str, int, int]:
     what = f'dim "{checked_name("dims", name)}"'
-    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
-        raise Error(f"{what}: expected (min, max), got {bounds!r}")
+    if not isinstance(bounds, tuple | list):
+        bounds = (bounds, bounds)
+    if len(bounds) != 2:
+        raise Error(f"{what}: expected (min, max) or one size, got {bounds!r}")
     return name, checked_integer(what, bounds[0], 0), checked_integer(what, bounds[1], 0)
 
 
@@ -36,15 +38,15 @@ def compile(
     args: Sequence[Any] | None = None,
     kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
-    dims: Mapping[str, tuple[int, int]] | None = None,
+    dims: Mapping[str, tuple[int, int] | int] | None = None,
     target: str = "native",
 ) -> Path:
     """Compiles `source` to the artifact `path`, with its weights beside it, and returns `path`.
 
     `source` is an ONNX file, a .pt2 file, an ExportedProgram, or a PyTorch module, for which `args`, `kwargs` and
     `dynamic_shapes` are as in torch.export.export. Dynamic dims stay dynamic; `dims` narrows named ones to (min, max),
-    both included. `target` is "native", "avx512", "avx2", "neon" or "generic". A failure leaves earlier files as they
-    were.
+    both included, or to one size. `target` is "native", "avx512", "avx2", "neon" or "generic". A failure leaves earlier
+    files as they were.
     """
     if dims is not None and not isinstance(dims, Mapping):
         raise Error(f"dims: expected a mapping of name to (min, max), got {dims!r}")

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/dtype.h"
-#include "base/memory.h"
 #include "base/tensor.h"
 #include "runtime/phrase.h"
 
@@ -110,11 +109,19 @@ static tare_status check_tie(const tare_source *a, const tare_source *b, tare_dt
     return TARE_OK;
 }
 
+static bool is_empty(const tare_tensor *tensor) {
+    bool empty = false;
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+        empty |= tensor->shape[axis] == 0;
+    return empty;
+}
+
 static tare_status add_source(matcher *m, tare_source source) {
     const char *name = source.tensor.name;
     int32_t index = tare_catalog_find(m->catalog, name);
     if (index < 0) {
-        if (m->partial || !tare_catalog_ignores(m->catalog, name)) note_unknown(m, name);
+        /* Training frameworks leave empty placeholders, and nothing is lost by passing over those. */
+        if (!is_empty(&source.tensor) && (m->partial || !tare_catalog_ignores(m->catalog, name))) note_unknown(m, name);
         return TARE_OK;
     }
     const tare_abi_weight *weight = &m->catalog->artifact->weights[index];
@@ -152,8 +159,6 @@ static tare_status match_tensors(matcher *m, const tare_tensor *tensors, size_t 
 static tare_status match_checkpoint(matcher *m, const tare_checkpoint *checkpoint) {
     for (size_t i = 0; i < checkpoint->tensor_count; i++) {
         const tare_safetensors_entry *entry = checkpoint->tensors[i].entry;
-        /* Training frameworks leave empty placeholders, and nothing is lost by passing over those. */
-        if (entry->bytes == 0 && tare_catalog_find(m->catalog, entry->name) < 0) continue;
         tare_tensor tensor = {.name = entry->name, .dtype = entry->dtype, .rank = entry->rank, .shape = entry->shape};
         TARE_RETURN_IF_FAILED(add_source(m, (tare_source){tensor, checkpoint->tensors[i].file, entry->offset}));
     }
@@ -185,20 +190,16 @@ static tare_status match_file(matcher *m, const char *path, const tare_checkpoin
 }
 
 tare_status tare_sources_open(const tare_catalog *catalog, tare_ledger *ledger, tare_origin origin, bool partial,
-                              tare_sources *out) {
-    size_t bytes = (size_t)catalog->artifact->weight_count * sizeof(tare_source);
-    *out = (tare_sources){.by_weight = tare_allocate(ledger, TARE_MEMORY_OTHER, bytes)};
-    if (!out->by_weight) return TARE_OUT_OF_MEMORY;
-    matcher m = {.catalog = catalog, .by_weight = out->by_weight, .partial = partial};
+                              tare_sources *sources) {
+    memset(sources->by_weight, 0, (size_t)catalog->artifact->weight_count * sizeof(tare_source));
+    matcher m = {.catalog = catalog, .by_weight = sources->by_weight, .partial = partial};
     if (!origin.path) return match_tensors(&m, origin.tensors, origin.tensor_count);
-    TARE_RETURN_IF_FAILED(tare_checkpoint_open(ledger, origin.path, &out->checkpoint));
-    return match_file(&m, origin.path, &out->checkpoint);
+    TARE_RETURN_IF_FAILED(tare_checkpoint_open(ledger, origin.path, &sources->checkpoint));
+    return match_file(&m, origin.path, &sources->checkpoint);
 }
 
 void tare_sources_close(tare_sources *sources) {
     tare_checkpoint_close(&sources->checkpoint);
-    tare_free(sources->by_weight);
-    sources->by_weight = NULL;
 }
 
 tare_status tare_sources_check_unchanged(const tare_sources *sources) {
@@ -213,13 +214,19 @@ bool tare_source_is_ready(const tare_source *source, const tare_abi_weight *weig
            tare_tensor_is_dense(&source->tensor);
 }
 
-tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, void *out) {
+tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, tare_pacer *pacer, void *out) {
     tare_dtype dtype = (tare_dtype)weight->dtype;
-    int64_t bytes = tare_tensor_bytes(dtype, weight->rank, weight->shape);
-    if (bytes == 0) return TARE_OK; /* it need not even be given */
-    if (!source->file) {
-        tare_tensor_copy(&source->tensor, dtype, out);
+    int64_t size = (int64_t)tare_dtype_info(dtype)->size;
+    int64_t total = tare_tensor_bytes(dtype, weight->rank, weight->shape) / size; /* if 0, it need not even be given */
+    if (total > 0 && !source->file && !tare_tensor_is_dense(&source->tensor)) {
+        tare_tensor_copy(&source->tensor, dtype, out); /* in tiles, which pieces would cut across */
         return TARE_OK;
     }
-    return read_part(source, dtype, 0, bytes / (int64_t)tare_dtype_info(dtype)->size, out);
+    int64_t piece = TARE_PACE_BYTES / size;
+    for (int64_t done = 0; done < total; done += piece) {
+        int64_t count = total - done < piece ? total - done : piece;
+        TARE_RETURN_IF_FAILED(read_part(source, dtype, done, count, (char *)out + done * size));
+        tare_pace(pacer);
+    }
+    return TARE_OK;
 }

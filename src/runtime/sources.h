@@ -4,6 +4,7 @@
 
 #include "formats/safetensors_checkpoint.h"
 #include "runtime/catalog.h"
+#include "runtime/pace.h"
 #include "tare/tare.h"
 
 typedef struct tare_source {
@@ -12,9 +13,9 @@ typedef struct tare_source {
     uint64_t offset;
 } tare_source;
 
-/* A zeroed one is closed. Close it after a failure too. */
+/* To open one, set `by_weight` and zero the rest. Close it after a failure too. */
 typedef struct tare_sources {
-    tare_source *by_weight;
+    tare_source *by_weight; /* the caller's room, so that tensors are judged before anything is allocated */
     tare_checkpoint checkpoint;
 } tare_sources;
 
@@ -26,7 +27,7 @@ typedef struct tare_origin {
 } tare_origin;
 
 tare_status tare_sources_open(const tare_catalog *catalog, tare_ledger *ledger, tare_origin origin, bool partial,
-                              tare_sources *out);
+                              tare_sources *sources);
 void tare_sources_close(tare_sources *sources);
 
 /* Fails if a file was written to since it was opened. */
@@ -36,6 +37,6 @@ tare_status tare_sources_check_unchanged(const tare_sources *sources);
 bool tare_source_is_ready(const tare_source *source, const tare_abi_weight *weight);
 
 /* Writes it dense, and in the weight's dtype. */
-tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, void *out);
+tare_status tare_source_read(const tare_source *source, const tare_abi_weight *weight, tare_pacer *pacer, void *out);
 
 #endif
