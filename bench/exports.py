@@ -31,8 +31,12 @@ class Export:
 
     @property
     def tolerance(self) -> float:
-        """For relative_error."""
-        return 1e-3 if self.name in _CONVOLUTIONAL else 1e-4
+        return tolerance(self.name)
+
+
+def tolerance(name: str) -> float:
+    """For relative_error."""
+    return 1e-3 if name in _CONVOLUTIONAL else 1e-4
 
 
 def relative_error(result: NDArray[Any], reference: NDArray[Any]) -> float:
@@ -42,7 +46,7 @@ def relative_error(result: NDArray[Any], reference: NDArray[Any]) -> float:
     return float(np.abs(result - reference).max() / np.abs(reference).max())
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     versions = [version(package) for package in ("torch", "torchvision", "transformers")]
     key = hashlib.sha256(_WORKLOADS.read_bytes() + repr(versions).encode()).hexdigest()[:16]
@@ -64,7 +68,7 @@ def _write(name: str, folder: Path) -> None:
 
 
 def export(name: str) -> Export:
-    folder = _cache_folder() / name
+    folder = cache_folder() / name
     if not folder.exists():
         _write(name, folder)
     cases = {}

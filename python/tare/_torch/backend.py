@@ -1,0 +1,221 @@
+"""The back end "tare" of torch.compile.
+
+Dynamo keeps what a back end returns until it is reset, so that holds only code and text: never a module, a parameter,
+an input, a frame or an exception.
+"""
+
+import operator
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.backends.debugging import boxed_nop
+
+from tare._error import Error
+from tare._torch import explain
+from tare._torch.decompose import decompositions
+from tare._torch.explain import Fallback, Run
+from tare._torch.fast_paths import FAST_PATHS
+from tare._torch.partition import Piece, partition
+from tare._torch.region import Region, extract, spell_out, unload_all
+
+Boxed = Callable[[list[Any]], Any]
+
+_BACKWARD = Fallback("backward", "", "Tare does not compute gradients; if none are needed, use torch.no_grad()")
+
+
+def _boxed(function: Boxed) -> Boxed:
+    """Tells AOTAutograd to pass the arguments as one list."""
+    function.__dict__["_boxed_call"] = True
+    return function
+
+
+def _refusing(fallbacks: Sequence[Fallback]) -> Boxed:
+    """The error comes from the call, since Dynamo would wrap or suppress one from the compilation."""
+    message = "".join(f"\n  {fallback}" for fallback in dict.fromkeys(fallbacks))
+
+    def refuse(arguments: list[Any]) -> None:
+        raise Error(f'the option "fallback" is False, and these would run in eager:{message}', "unsupported")
+
+    return _boxed(refuse)
+
+
+def _warn(fallback: Fallback) -> None:
+    warnings.warn(f"Tare falls back to eager for {fallback}", RuntimeWarning, stacklevel=1)
+
+
+def _note(step: Counter[str] | Fallback) -> None:
+    if calls := explain.runs.get():
+        calls[-1].steps.append(step)
+
+
+def _name(node: fx.Node) -> str:
+    return str(getattr(node.target, "overloadpacket", None) or getattr(node.target, "__name__", node.target))
+
+
+def _source(node: fx.Node) -> str:
+    """The innermost line of the user's code."""
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(f"{torch.__path__[0]}/")] or frames
+    return ":".join(own[-1]) if own else ""
+
+
+class _Step:
+    """A piece of a graph, which runs in Tare if it can."""
+
+    def __init__(self, piece: Piece, regions: dict[str, Region], may_fall_back: bool) -> None:
+        self._graph = extract(piece)
+        self._may_fall_back = may_fall_back
+        self._source = _source(piece.nodes[0])
+        self._ops = Counter(_name(n).removeprefix("aten.") for n in piece.nodes if n.target is not operator.getitem)
+        self._region: Region | None = None
+        self.failure: Fallback | None = None
+        content = spell_out(self._graph)
+        try:
+            self._region = regions[content] = regions.get(content) or Region(self._graph, content)
+        except (Error, OSError) as error:
+            self.failure = self._fallback(error)
+        for node in self._graph.nodes:
+            node.meta.clear()
+
+    def _fallback(self, error: Exception) -> Fallback:
+        fallback = Fallback(f"a region of {self._ops.total()} ops", self._source, str(error))
+        if self._may_fall_back and (self._region is None or getattr(error, "status", None) != "invalid"):
+            _warn(fallback)
+        return fallback
+
+    @cached_property
+    def _eager(self) -> Callable[..., Any]:
+        return fx.GraphModule({}, self._graph).forward  # type: ignore[no-any-return]
+
+    def run(self, *arguments: Any) -> Any:
+        """Eager repeats a call that Tare refuses, so that a bad index raises what it would without Tare."""
+        failure = self.failure
+        if self._region is not None:
+            try:
+                results = self._region.run(arguments)
+            except Error as error:
+                if not self._may_fall_back:
+                    raise
+                failure = self._fallback(error)
+            else:
+                _note(self._ops)
+                return results
+        assert failure is not None
+        _note(failure)
+        return self._eager(*arguments)
+
+
+def _assemble(module: fx.GraphModule, may_fall_back: bool) -> tuple[Any, list[Fallback]]:
+    """The graph with a call in place of each region, and its fallbacks. No graph if there are any and must be none."""
+    parts = partition(module.graph)
+    fallbacks = {node: Fallback(_name(node), _source(node), reason) for node, reason in parts.reasons.items()}
+    if fallbacks and not may_fall_back:
+        return None, list(fallbacks.values())
+
+    graph = fx.Graph()
+    attributes: dict[str, Any] = {}
+    copies: dict[fx.Node, fx.Node] = {}
+    regions: dict[str, Region] = {}  # equal layers share their code and their workspace
+
+    def call(function: Callable[..., Any], *arguments: fx.Node) -> fx.Node:
+        name = f"tare_{len(attributes)}"
+        attributes[name] = function
+        return graph.call_method("__call__", (graph.get_attr(name), *arguments))
+
+    for part in parts.steps:
+        if isinstance(part, Piece):
+            step = _Step(part, regions, may_fall_back)
+            if step.failure and not may_fall_back:
+                return None, [step.failure]
+            results = call(step.run, *(copies[node] for node in part.inputs))
+            copies |= {node: graph.call_function(operator.getitem, (results, i)) for i, node in enumerate(part.outputs)}
+            continue
+        if part in fallbacks:
+            call(partial(_note, fallbacks[part]))
+        if part.op == "get_attr":
+            attributes[part.target] = operator.attrgetter(part.target)(module)
+        copies[part] = graph.node_copy(part, copies.__getitem__)
+        copies[part].meta.clear()
+    return fx.GraphModule(attributes, graph), list(fallbacks.values())
+
+
+def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, _: object, *, trains: bool) -> Boxed:
+    try:
+        assembled, fallbacks = _assemble(module, may_fall_back)
+    except Error as error:  # the builder could not even be asked, as under a ledger's limit
+        fallbacks = [Fallback("a whole graph", run.start, str(error))]
+        run, assembled = replace(run, steps=[*fallbacks]), module if may_fall_back else None
+        if may_fall_back:
+            _warn(fallbacks[0])
+    if assembled is None:
+        return _refusing(fallbacks)
+    forward = assembled.forward
+
+    def call(arguments: list[Any]) -> Any:
+        calls = explain.runs.get()
+        if calls is not None:
+            calls.append(replace(run, steps=[*run.steps]))
+        results = forward(*arguments)
+        if trains:
+            _note(_BACKWARD)
+        return results
+
+    return _boxed(call)
+
+
+def _describe(module: fx.GraphModule) -> Run:
+    start = next(filter(None, map(_source, module.graph.nodes)), "an unknown place")
+    end = getattr(module, "compile_subgraph_reason", None)
+    if end is None or not end.graph_break:
+        return Run(start, None)
+    place = f"at {end.user_stack[-1].filename}:{end.user_stack[-1].lineno}: " if end.user_stack else ""
+    return Run(start, place + end.reason.strip().partition("\n")[0])
+
+
+@cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    """What is sure to run in eager stays whole: it is faster so, and draws the same random numbers."""
+    return FAST_PATHS | {
+        op: rule
+        for op, rule in decompositions().items()
+        if torch.Tag.nondeterministic_seeded not in op.tags and "backward" not in op.name()
+    }
+
+
+def _may_fall_back(options: Mapping[str, Any]) -> bool:
+    if options.keys() - {"fallback"} or not isinstance(options.get("fallback", True), bool):
+        raise Error(f'options: the only one is "fallback", which is True or False; got {dict(options)!r}')
+    return bool(options.get("fallback", True))
+
+
+class _Backend:
+    __name__ = "tare"
+
+    def __call__(
+        self, module: fx.GraphModule, inputs: Sequence[Any], options: Mapping[str, Any] | None = None, **ignored: Any
+    ) -> Any:
+        """`mode` and `name` are among the ignored: they are for Inductor."""
+        may_fall_back = _may_fall_back(options or {})
+        compile_forward = partial(_compile_forward, _describe(module), may_fall_back)
+        return aot_autograd(
+            inference_compiler=partial(compile_forward, trains=False),
+            fw_compiler=partial(compile_forward, trains=True),
+            bw_compiler=boxed_nop if may_fall_back else lambda *_: _refusing([_BACKWARD]),
+            decompositions=_decompositions(),
+            keep_inference_input_mutations=True,
+        )(module, inputs)
+
+    def reset(self) -> None:
+        """torch._dynamo.reset() calls this."""
+        unload_all()
+
+
+backend = _Backend()

@@ -1,0 +1,37 @@
+"""What the tests of torch.compile share."""
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+STRICT = {"backend": "tare", "options": {"fallback": False}, "fullgraph": True}
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo(tmp_path_factory, monkeypatch):
+    """The tests share a cache that starts empty."""
+    monkeypatch.setenv("TARE_CACHE", str(tmp_path_factory.getbasetemp() / "jit-cache"))
+    monkeypatch.delenv("TARE_CACHE_MIB", raising=False)
+    torch.manual_seed(0)
+    yield
+    torch._dynamo.reset()
+
+
+@torch.library.custom_op("tare_tests::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    """An op that Tare can never have."""
+    if x.isnan().any():
+        raise ValueError("twice got NaN")
+    return 2 * x
+
+
+twice.register_fake(torch.empty_like)
+twice.register_autograd(lambda context, gradient: 2 * gradient)
+
+
+def assert_same(results, expected):
+    """In values and in layout."""
+    torch.testing.assert_close(results, expected, rtol=1e-4, atol=1e-5)
+    for ours, theirs in zip(tree_leaves(results), tree_leaves(expected), strict=True):
+        if isinstance(ours, torch.Tensor):
+            assert (ours.stride(), ours.storage_offset()) == (theirs.stride(), theirs.storage_offset())
