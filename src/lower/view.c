@@ -53,7 +53,12 @@ bool tare_view_reshape(tare_dims *dims, const tare_view *view, const tare_shape 
             covered = one;
         }
     }
-    if (current < count - 1) return false;
+    if (current < count - 1) {
+        /* An axis of size 0 hides where a run ends. But nothing is read then, so any strides will do. */
+        if (!tare_dim_is(tare_shape_count(dims, shape), 0)) return false;
+        for (int i = 0; i < shape->rank; i++)
+            result.strides[i] = zero;
+    }
     *out = result;
     return true;
 }
