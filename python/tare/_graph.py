@@ -270,9 +270,6 @@ class Graph:
     def softplus(self, x: Value) -> Value:
         return self._apply("softplus", x)
 
-    def softsign(self, x: Value) -> Value:
-        return self._apply("softsign", x)
-
     def mish(self, x: Value) -> Value:
         return self._apply("mish", x)
 
@@ -290,12 +287,6 @@ class Graph:
 
     def scale(self, x: Value, factor: float) -> Value:
         return self._apply("scale", x, factor)
-
-    def reciprocal(self, x: Value) -> Value:
-        return self._apply("reciprocal", x)
-
-    def sign(self, x: Value) -> Value:
-        return self._apply("sign", x)
 
     def is_nan(self, x: Value) -> Value:
         return self._apply("is_nan", x)
@@ -324,9 +315,6 @@ class Graph:
     ) -> Value:
         return self._apply("attend", query, key, value, mask, bias, scale, cap)
 
-    def rotate_pairs(self, x: Value, cosine: Value, sine: Value, interleaved: bool) -> Value:
-        return self._apply("rotate_pairs", x, cosine, sine, interleaved)
-
     def take(self, data: Value, index: Size, axis: int, wrap: bool) -> Value:
         return self._apply("take", data, index, axis, wrap)
 
@@ -336,23 +324,11 @@ class Graph:
     def put_along(self, data: Value, index: Value, updates: Value, axis: int, wrap: bool, combine: str) -> Value:
         return self._apply("put_along", data, index, updates, axis, wrap, combine)
 
-    def take_points(self, data: Value, index: Value, batch_rank: int) -> Value:
-        return self._apply("take_points", data, index, batch_rank)
-
-    def put_points(self, data: Value, index: Value, updates: Value, combine: str) -> Value:
-        return self._apply("put_points", data, index, updates, combine)
-
-    def one_hot(self, index: Value, depth: Size, axis: int) -> Value:
-        return self._apply("one_hot", index, depth, axis)
-
     def triangle_mask(self, rows: Size, columns: Size, offset: Size, upper: bool) -> Value:
         return self._apply("triangle_mask", rows, columns, offset, upper)
 
     def matrix_product(self, left: Value, right: Value) -> Value:
         return self._apply("matrix_product", left, right)
-
-    def einsum(self, equation: str, operands: Sequence[Value]) -> Value:
-        return self._apply("einsum", equation, operands)
 
     def mean(self, x: Value, axes: Axes) -> Value:
         return self._apply("mean", x, axes)
@@ -366,9 +342,6 @@ class Graph:
     def arg_extreme(self, opcode: str, x: Value, axis: int, last: bool) -> Value:
         return self._apply("arg_extreme", opcode, x, axis, last)
 
-    def accumulate(self, opcode: str, x: Value, axis: int, exclusive: bool, reverse: bool) -> Value:
-        return self._apply("accumulate", opcode, x, axis, exclusive, reverse)
-
     def softmax(self, x: Value, axes: Axes) -> Value:
         return self._apply("softmax", x, axes)
 
@@ -378,17 +351,8 @@ class Graph:
     def inverse_rms(self, x: Value, axes: Axes, epsilon: float) -> Value:
         return self._apply("inverse_rms", x, axes, epsilon)
 
-    def channel_affine(self, x: Value, scale: Value, shift: Value) -> Value:
-        return self._apply("channel_affine", x, scale, shift)
-
     def batch_norm(self, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, epsilon: float) -> Value:
         return self._apply("batch_norm", x, scale, bias, mean, variance, epsilon)
-
-    def group_standardize(self, x: Value, groups: int, epsilon: float) -> Value:
-        return self._apply("group_standardize", x, groups, epsilon)
-
-    def local_response_norm(self, x: Value, size: int, alpha: float, beta: float, bias: float) -> Value:
-        return self._apply("local_response_norm", x, size, alpha, beta, bias)
 
     def expand(self, x: Size, shape: Sizes) -> Value:
         return self._apply("expand", x, shape)
@@ -411,9 +375,6 @@ class Graph:
     def tile(self, x: Value, repeats: Sizes) -> Value:
         return self._apply("tile", x, repeats)
 
-    def repeat_each(self, x: Value, axis: int, count: Size) -> Value:
-        return self._apply("repeat_each", x, axis, count)
-
     def depth_to_space(self, x: Value, block: int, channels_first: bool) -> Value:
         return self._apply("depth_to_space", x, block, channels_first)
 
@@ -422,9 +383,6 @@ class Graph:
 
     def slice_between(self, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
         return self._apply("slice_between", x, axis, start, end, step)
-
-    def select(self, x: Value, axis: int, index: int) -> Value:
-        return self._apply("select", x, axis, index)
 
     def flip(self, x: Value, axis: int) -> Value:
         return self._apply("flip", x, axis)
@@ -437,9 +395,6 @@ class Graph:
 
     def average_pool(self, image: Value, sliding: Sliding, count_padding: bool) -> Value:
         return self._apply("average_pool", image, sliding, count_padding)
-
-    def norm_pool(self, image: Value, sliding: Sliding, p: float) -> Value:
-        return self._apply("norm_pool", image, sliding, p)
 
     def max_pool_labels(self, image: Value, sliding: Sliding, labels: Value) -> Value:
         return self._apply("max_pool_labels", image, sliding, labels)
@@ -468,14 +423,8 @@ class Graph:
 
     # ---- Short forms of the ops above ----
 
-    def size_value(self, size: Size, dtype: str) -> Value:
-        return self.cast(size, dtype)
-
     def full_like(self, like: Value, value: float) -> Value:
         return self.expand(self.real(like.dtype, value), like.shape)
-
-    def dim_tensor(self, shape: Sequence[int], elements: Sizes) -> Value:
-        return self.reshape(self.concat([self.reshape(size, [1]) for size in elements], 0), shape)
 
     def map1(self, opcode: str, x: Size) -> Value:
         return self._apply("map", opcode, [x])
@@ -483,23 +432,11 @@ class Graph:
     def map2(self, opcode: str, x: Size, y: Size) -> Value:
         return self._apply("map", opcode, [x, y])
 
-    def broadcast(self, x: Value, shape: Sizes) -> Value:
-        return self.expand(x, shape)
-
-    def pad(self, x: Value, before: Sizes, after: Sizes, fill: Value) -> Value:
-        return self.pad_or_crop(x, before, after, "constant", fill)
-
     def gather(self, data: Value, index: Value, axis: int) -> Value:
         return self.take_along(data, index, axis, False)
 
     def scatter(self, data: Value, index: Value, updates: Value, axis: int, combine: str) -> Value:
         return self.put_along(data, index, updates, axis, False, combine)
-
-    def matmul(self, left: Value, right: Value) -> Value:
-        return self.matrix_product(left, right)
-
-    def add(self, x: Size, y: Size) -> Value:
-        return self.binary("add", x, y)
 
     def sub(self, x: Size, y: Size) -> Value:
         return self.binary("sub", x, y)

@@ -236,7 +236,6 @@ static void read_operand(const reader *r, char kind, const tare_argument *argume
     case 'c': out->integer = read_opcode(r, argument, NULL); break;
     case 'r': out->integer = read_opcode(r, argument, "add mul min max "); break;
     case 's': out->integer = read_opcode(r, argument, "replace add mul min max "); break;
-    case '+': out->integer = read_opcode(r, argument, "add mul "); break;
     case '<': out->integer = read_opcode(r, argument, "min max "); break;
     case '^': out->integer = read_opcode(r, argument, "shift_left shift_right "); break;
     case '=': out->integer = read_word(r, argument, "equal at_most "); break;

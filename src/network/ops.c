@@ -59,11 +59,6 @@ static tare_value slice(tare_builder *b, const tare_operand *x) {
     return tare_slice(b, x[0].value, x[1].integer, start, size, step);
 }
 
-static tare_value one_hot(tare_builder *b, const tare_operand *x) {
-    expect(x[2].integer <= x[0].value->shape.rank, "the result has no such axis");
-    return tare_one_hot(b, x[0].value, x[1].size, x[2].integer);
-}
-
 static tare_value batch_norm(tare_builder *b, const tare_operand *x) {
     tare_batch_statistics statistics = {x[1].value, x[2].value, x[3].value, x[4].value};
     return tare_batch_norm(b, x[0].value, &statistics, x[5].real);
@@ -72,11 +67,6 @@ static tare_value batch_norm(tare_builder *b, const tare_operand *x) {
 static tare_value attend(tare_builder *b, const tare_operand *x) {
     tare_attention_inputs inputs = {x[0].value, x[1].value, x[2].value, x[3].value, x[4].value, x[5].real, x[6].real};
     return tare_attend(b, &inputs).result;
-}
-
-static tare_value rotate_pairs(tare_builder *b, const tare_operand *x) {
-    tare_expect_rank(x[0].value, 1, TARE_MAX_RANK - 1, "the input");
-    return tare_rotate_pairs(b, x[0].value, x[1].value, x[2].value, x[3].integer);
 }
 
 static const tare_sliding *filter_window(tare_builder *b, const tare_operand *x) {
@@ -130,8 +120,6 @@ static tare_value standardize(tare_builder *b, const tare_operand *x, tare_call 
     X(cast, "v:x d:dtype", tare_cast(b, x[0].value, x[1].integer))                                                     \
     X(check_index, "v:index z:limit b:wrap", tare_check_index(b, x[0].value, x[1].size, x[2].integer))                 \
     X(scale, "v:x f:factor", tare_scale(b, x[0].value, x[1].real))                                                     \
-    X(reciprocal, "v:x", tare_reciprocal(b, x[0].value))                                                               \
-    X(sign, "v:x", tare_sign(b, x[0].value))                                                                           \
     X(is_nan, "v:x", tare_is_nan(b, x[0].value))                                                                       \
     X(clip, "v:x o:low o:high", tare_clip(b, x[0].value, x[1].value, x[2].value))                                      \
     X(floor_remainder, "v:x v:y", tare_floor_remainder(b, x[0].value, x[1].value))                                     \
@@ -145,7 +133,6 @@ static tare_value standardize(tare_builder *b, const tare_operand *x, tare_call 
     X(hard_swish, "v:x", tare_hard_swish(b, x[0].value))                                                               \
     X(swish, "v:x f:alpha", tare_swish(b, x[0].value, x[1].real))                                                      \
     X(softplus, "v:x", tare_softplus(b, x[0].value))                                                                   \
-    X(softsign, "v:x", tare_softsign(b, x[0].value))                                                                   \
     X(mish, "v:x", tare_mish(b, x[0].value))                                                                           \
     X(gelu, "v:x b:approximate", tare_gelu(b, x[0].value, x[1].integer))                                               \
     /* Moving elements */                                                                                              \
@@ -158,13 +145,11 @@ static tare_value standardize(tare_builder *b, const tare_operand *x, tare_call 
     X(split_axis, "v:x a:axis i:outer", tare_split_axis(b, x[0].value, x[1].integer, x[2].integer))                    \
     X(move_axis, "v:x a:source a:to", tare_move_axis(b, x[0].value, x[1].integer, x[2].integer))                       \
     X(tile, "v:x R:repeats", tare_tile(b, x[0].value, x[1].shape.dims))                                                \
-    X(repeat_each, "v:x a:axis z:count", tare_repeat_each(b, x[0].value, x[1].integer, x[2].size))                     \
     X(depth_to_space, "v:x i:block b:channels_first", tare_depth_to_space(b, x[0].value, x[1].integer, x[2].integer))  \
     X(space_to_depth, "v:x i:block b:channels_first", tare_space_to_depth(b, x[0].value, x[1].integer, x[2].integer))  \
     X(slice, "v:x a:axis z:start z:size i:step", slice(b, x))                                                          \
     X(slice_between, "v:x a:axis z:start z:end i:step",                                                                \
       tare_slice_between(b, x[0].value, x[1].integer, x[2].size, x[3].size, x[4].integer))                             \
-    X(select, "v:x a:axis i:index", tare_select(b, x[0].value, x[1].integer, x[2].integer))                            \
     X(flip, "v:x a:axis", tare_flip(b, x[0].value, x[1].integer))                                                      \
     X(unfold, "v:x a:axis z:size i:step i:dilation",                                                                   \
       tare_unfold(b, x[0].value, x[1].integer, x[2].size, x[3].integer, x[4].integer))                                 \
@@ -179,17 +164,11 @@ static tare_value standardize(tare_builder *b, const tare_operand *x, tare_call 
       tare_take_along(b, x[0].value, x[1].value, x[2].integer, x[3].integer))                                          \
     X(put_along, "v:data v:index v:updates a:axis b:wrap s:combine",                                                   \
       tare_put_along(b, x[0].value, x[1].value, x[2].value, x[3].integer, x[4].integer, x[5].integer))                 \
-    X(take_points, "v:data v:index n:batch_rank", tare_take_points(b, x[0].value, x[1].value, x[2].integer))           \
-    X(put_points, "v:data v:index v:updates s:combine",                                                                \
-      tare_put_points(b, x[0].value, x[1].value, x[2].value, x[3].integer))                                            \
-    X(one_hot, "v:index z:depth n:axis", one_hot(b, x))                                                                \
     X(triangle_mask, "z:rows z:columns v:offset b:upper",                                                              \
       tare_triangle_mask(b, x[0].size, x[1].size, x[2].value, x[3].integer))                                           \
     /* Along axes */                                                                                                   \
     X(reduce, "r:opcode v:x A:axes", tare_reduce(b, x[0].integer, x[1].value, x[2].integer))                           \
     X(scan, "r:opcode v:x a:axis", tare_scan(b, x[0].integer, x[1].value, x[2].integer))                               \
-    X(accumulate, "+:opcode v:x a:axis b:exclusive b:reverse",                                                         \
-      tare_accumulate(b, x[0].integer, x[1].value, x[2].integer, x[3].integer, x[4].integer))                          \
     X(arg_extreme, "<:opcode v:x a:axis b:last",                                                                       \
       tare_arg_extreme(b, x[0].integer, x[1].value, x[2].integer, x[3].integer))                                       \
     X(mean, "v:x A:axes", tare_mean(b, x[0].value, x[1].integer))                                                      \
@@ -198,22 +177,15 @@ static tare_value standardize(tare_builder *b, const tare_operand *x, tare_call 
     X(softmax, "v:x A:axes", tare_softmax(b, x[0].value, x[1].integer))                                                \
     X(log_softmax, "v:x A:axes", tare_log_softmax(b, x[0].value, x[1].integer))                                        \
     X(inverse_rms, "v:x A:axes f:epsilon", tare_inverse_rms(b, x[0].value, x[1].integer, x[2].real))                   \
-    X(channel_affine, "v:x v:scale v:shift", tare_channel_affine(b, x[0].value, x[1].value, x[2].value))               \
     X(batch_norm, "v:x v:scale v:bias v:mean v:variance f:epsilon", batch_norm(b, x))                                  \
-    X(group_standardize, "v:x i:groups f:epsilon", tare_group_standardize(b, x[0].value, x[1].integer, x[2].real))     \
-    X(local_response_norm, "v:x i:size f:alpha f:beta f:bias",                                                         \
-      tare_local_response_norm(b, x[0].value, x[1].integer, x[2].real, x[3].real, x[4].real))                          \
     /* Products and windows */                                                                                         \
     X(matrix_product, "v:left v:right", tare_matrix_product(b, x[0].value, x[1].value))                                \
-    X(einsum, "t:equation V:operands", tare_einsum(b, x[0].text, x[1].values, x[1].count))                             \
     X(attend, "v:query v:key v:value o:mask o:bias f:scale f:cap", attend(b, x))                                       \
-    X(rotate_pairs, "v:x v:cosine v:sine b:interleaved", rotate_pairs(b, x))                                           \
     X(patches, "v:image W:sliding v:fill", tare_patches(b, x[0].value, &x[1].sliding, x[2].value))                     \
     X(max_pool, "v:image W:sliding", tare_max_pool(b, x[0].value, &x[1].sliding))                                      \
     X(max_pool_labels, "v:image W:sliding v:labels", tare_max_pool_labels(b, x[0].value, &x[1].sliding, x[2].value))   \
     X(average_pool, "v:image W:sliding b:count_padding",                                                               \
       tare_average_pool(b, x[0].value, &x[1].sliding, x[2].integer))                                                   \
-    X(norm_pool, "v:image W:sliding f:p", tare_norm_pool(b, x[0].value, &x[1].sliding, x[2].real))                     \
     X(convolution, "v:image v:filter o:bias i:groups W:sliding",                                                       \
       tare_convolution(b, x[0].value, x[1].value, x[2].value, x[3].integer, filter_window(b, x)))                      \
     X(transposed_convolution, "v:image v:filter o:bias i:groups W:sliding",                                            \

@@ -187,8 +187,25 @@ static void loading_and_releasing_leaves_no_descriptor_or_library_behind(void **
     assert_null(strstr(maps, "tare-artifact"));
 }
 
+static void models_share_workers_until_the_last_of_them_goes(void **state) {
+    (void)state;
+    uint64_t before = memory_of(NULL).total;
+    tare_model *models[3];
+    for (int i = 0; i < 3; i++) {
+        tare_model_options options = {.size = sizeof options, .threads = 3, .share_threads = true};
+        assert_ok(tare_model_load("toy.so", &options, &models[i]));
+    }
+    for (int i = 0; i < 3; i++) {
+        await_quiet_workers(models[i]);
+        toy_assert_serves(models[i], 0, 0);
+        tare_model_release(models[i]);
+    }
+    assert_int_equal(memory_of(NULL).total, before);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(models_share_workers_until_the_last_of_them_goes),
         fork_test(a_child_takes_over_a_context_that_was_in_the_middle_of_a_run),
         fork_test(a_child_keeps_its_own_staged_update_and_is_not_blocked_by_another_threads),
         fork_test(a_fork_may_come_at_any_moment),

@@ -124,9 +124,9 @@ static void a_wrong_update_changes_nothing_and_says_what_was_wrong(void **state)
     serving *s = *state;
     assert_rejected(s, TOY_CHOICE, "weight \"choice\" is missing");
     assert_rejected(s, 0, "weights \"matrix\", \"bias\", \"scale\", \"shift\" and 1 more are missing");
-    s->weights->tensors[TOY_BIAS].name = "module.bias";
+    s->weights->tensors[TOY_BIAS].name = "model.bias";
     assert_rejected(s, TOY_WEIGHT_COUNT,
-                    "weight \"module.bias\" is unknown to the model (remove the prefix \"module.\"?), and weight "
+                    "weight \"model.bias\" is unknown to the model (remove the prefix \"model.\"?), and weight "
                     "\"bias\" is missing");
     s->weights->tensors[TOY_BIAS].name = "scale";
     assert_rejected(s, TOY_WEIGHT_COUNT, "weight \"scale\" is given twice");

@@ -207,13 +207,13 @@ static const tare_abi_tensor outputs[] = {
 };
 
 static const tare_abi_weight weights[] = {
-    {"matrix", TARE_F32, 2, SHAPE(ROWS, WIDTH)},
-    {"bias", TARE_F32, 1, SHAPE(WIDTH)},
-    {"scale", TARE_F32, 1, SHAPE(WIDTH)},
-    {"shift", TARE_F32, 1, SHAPE(WIDTH)},
-    {"choice", TARE_I64, 0, NULL},
-    {"unread", TARE_I64, 0, NULL},
-    {"empty", TARE_F32, 2, SHAPE(0, WIDTH)},
+    {"matrix", TARE_F32, 2, SHAPE(ROWS, WIDTH), 0, NULL},
+    {"bias", TARE_F32, 1, SHAPE(WIDTH), 0, NULL},
+    {"scale", TARE_F32, 1, SHAPE(WIDTH), 0, NULL},
+    {"shift", TARE_F32, 1, SHAPE(WIDTH), 0, NULL},
+    {"choice", TARE_I64, 0, NULL, 0, NULL},
+    {"unread", TARE_I64, 0, NULL, 0, NULL},
+    {"empty", TARE_F32, 2, SHAPE(0, WIDTH), 0, NULL},
 };
 
 static const tare_abi_slot slots[] = {
