@@ -123,7 +123,8 @@ static void print_attention(tare_function *f, const tare_tuned_call *call) {
     const tare_dim *value = call->node->operands[TARE_ATTENTION_VALUE]->shape.dims;
     const tare_dim sizes[] = {query[0], query[1], query[2], value[2], query[3], value[3]};
     open_with_shape(f, call, "tare_attention", "tare_attention_shape", dim_list(f, sizes, 6));
-    tare_line(f, "tare_attention_operands operands = {.zero_nan_rows = %d};", call->node->attributes.flag);
+    tare_line(f, "tare_attention_operands operands = {.zero_blind_rows = %d, .zero_nan_rows = %d};",
+              call->node->attributes.flag == TARE_ZERO_BLIND_ROWS, call->node->attributes.flag == TARE_ZERO_NAN_ROWS);
     for (int i = 0; i < TARE_ATTENTION_OPERANDS; i++) {
         if (call->node->operands[i]->shape.rank == 0) {
             tare_line(f, "operands.%s = *(%s);", fields[i], pointer(f, &call->operands[i]));

@@ -53,7 +53,8 @@ tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64
     return tare_add_node(b, node);
 }
 
-tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENTION_OPERANDS], bool zero_nan_rows) {
+tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENTION_OPERANDS],
+                          tare_zeroed_rows zeroed) {
     for (int i = 0; i < TARE_ATTENTION_OPERANDS; i++) {
         tare_require_dtype(b, operands[i], i == TARE_ATTENTION_MASK ? TARE_BOOL : TARE_F32, "attention");
         tare_require_rank(b, operands[i], i == TARE_ATTENTION_SCALE || i == TARE_ATTENTION_FILL ? 0 : 4, "attention");
@@ -72,7 +73,7 @@ tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENT
                                         .shape = {4, {q[0], q[2], q[1], value->shape.dims[3]}},
                                         .operand_count = TARE_ATTENTION_OPERANDS,
                                         .operands = operands,
-                                        .attributes.flag = zero_nan_rows});
+                                        .attributes.flag = (int)zeroed});
 }
 
 tare_value tare_pack(tare_builder *b, tare_value x, tare_packing packing, int64_t groups) {

@@ -110,7 +110,7 @@ tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64
 
 /* softmax((mask ? query . key * scale : fill) + bias) . value, as [batch, queries, heads, size]. Query, key and value
  * are [batch, heads, rows, size]; mask and bias are [batch, heads, queries, keys]; scale and fill have rank 0. */
-tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENTION_OPERANDS], bool zero_nan_rows);
+tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENTION_OPERANDS], tare_zeroed_rows zeroed);
 
 /* ---- For passes ---- */
 

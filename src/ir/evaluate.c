@@ -247,14 +247,17 @@ static void evaluate_attention(const evaluation *e) {
         position p = position_of(&e->result, first);
         int64_t batch = p.at[0], query = p.at[1], head = p.at[2];
         double highest = -INFINITY, total = 0;
+        bool blind = true;
         for (int64_t k = 0; k < keys; k++) {
             weights[k] = attention_score(e, (position){{batch, head, query, k}});
             highest = fmax(highest, weights[k]);
+            blind = blind && weights[k] == -INFINITY;
         }
         for (int64_t k = 0; k < keys; k++)
             total += weights[k] = exp(weights[k] - highest);
+        bool zeroed = e->attributes->flag == TARE_ZERO_NAN_ROWS ? isnan(total) : e->attributes->flag && blind;
         for (int64_t k = 0; k < keys; k++)
-            weights[k] = isnan(total) && e->attributes->flag ? 0 : weights[k] / total;
+            weights[k] = zeroed ? 0 : weights[k] / total;
         for (int64_t i = 0; i < size; i++) {
             double sum = 0;
             for (int64_t k = 0; k < keys; k++)

@@ -70,6 +70,13 @@ enum {
     TARE_ATTENTION_OPERANDS
 };
 
+/* The queries for which attention gives zeros, and not the NaN of the formula. */
+typedef enum tare_zeroed_rows {
+    TARE_ZERO_NO_ROWS,
+    TARE_ZERO_BLIND_ROWS, /* those whose scores are all -infinity */
+    TARE_ZERO_NAN_ROWS    /* those too that have a score of NaN or +infinity */
+} tare_zeroed_rows;
+
 /* Each op uses the few fields that name it, and the rest are zero. There is no padding, so equal bytes mean equal. */
 typedef struct tare_attributes {
     int index;            /* input, weight, slot: the row of its table */
@@ -77,7 +84,7 @@ typedef struct tare_attributes {
     tare_axes axes;       /* reduce */
     tare_opcode opcode;   /* map, scatter, reduce, scan */
     tare_packing packing; /* pack, slot */
-    int flag;             /* check: negative indices wrap; attention: NaN rows give zeros */
+    int flag;             /* check: negative indices wrap; attention: a tare_zeroed_rows */
     int64_t step;         /* slice, unfold */
     int64_t dilation;     /* unfold */
     int64_t groups;       /* conv, and a pack or slot for it */

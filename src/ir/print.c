@@ -72,7 +72,9 @@ static void print_attributes(const tare_graph *graph, tare_value node, tare_text
         for (int i = 0; i < 2; i++)
             print_window(dims, &a->windows[i], out);
         break;
-    case TARE_OP_ATTENTION: tare_text_print(out, "%s", a->flag ? " zero_nan_rows" : ""); break;
+    case TARE_OP_ATTENTION:
+        tare_text_print(out, "%s", (const char *[]){"", " zero_blind_rows", " zero_nan_rows"}[a->flag]);
+        break;
     default: break;
     }
 }

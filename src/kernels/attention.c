@@ -154,7 +154,7 @@ static bool score_block(const attention *job, const head *h, tare_range queries,
 
 static void normalise(const attention *job, float *row, float sum) {
     int64_t size = job->shape.value_size;
-    if (job->operands->zero_nan_rows && __builtin_isnan(sum)) {
+    if (sum == 0 || (job->operands->zero_nan_rows && __builtin_isnan(sum))) {
         memset(row, 0, (size_t)size * sizeof(float));
         return;
     }
@@ -174,8 +174,11 @@ static void attend(const attention *job, const head *h, tare_range queries) {
         keys = shape->keys;
         score_block(job, h, queries, keys, highest);
     }
-    for (int64_t r = 0; r < rows; r++)
+    for (int64_t r = 0; r < rows; r++) {
+        /* Less 0, a score of -inf weighs nothing, and one of NaN still spoils the sum. */
+        if (job->operands->zero_blind_rows && highest[r] == -__builtin_inff()) highest[r] = 0;
         sums[r] = tare_weigh_scores(h->scores + r * h->score_stride, keys, highest[r]);
+    }
 
     int64_t stride = shape->heads * shape->value_size;
     float *output = job->output + (h->batch * shape->queries + queries.begin) * stride + h->index * shape->value_size;

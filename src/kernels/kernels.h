@@ -96,7 +96,8 @@ typedef struct tare_attention_operands {
     tare_heads mask;              /* bytes, [.., queries, keys]; null data keeps all */
     tare_heads bias;              /* floats, [.., queries, keys]; null data adds nothing */
     float scale, fill;
-    bool zero_nan_rows; /* a row whose softmax is NaN, as when all its scores are -inf, gives zeros instead of NaN */
+    bool zero_blind_rows; /* a row whose scores are all -inf gives zeros instead of NaN */
+    bool zero_nan_rows;   /* so does any row whose softmax is NaN */
 } tare_attention_operands;
 
 /* The output is [batch, queries, heads, value_size]. */

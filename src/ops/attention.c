@@ -31,7 +31,8 @@ tare_attention_steps tare_attend(tare_builder *b, const tare_attention_inputs *i
     steps.masked = x;
     x = tare_softmax(b, x, TARE_AXIS(3));
     if (inputs->mask || inputs->bias) {
-        tare_value unseen = tare_is_nan(b, x);
+        tare_value unseen =
+            tare_binary_with(b, TARE_EQ, tare_reduce(b, TARE_MAX, steps.masked, TARE_AXIS(3)), -INFINITY);
         x = tare_where(b, unseen, tare_real(b, x->dtype, 0), x);
     }
     steps.weights = x;

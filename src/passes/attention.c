@@ -1,6 +1,8 @@
 /* The one pattern that is matched, on the source graph and from the outside in. Parts in brackets may be absent:
  *
- *     matmul([replace_nan](softmax([mask](matmul(query [* s], key [* s]) [* s]) [+ bias])), value) */
+ *     matmul([replace_nan or zero_blind](softmax([mask](matmul(query [* s], key [* s]) [* s]) [+ bias])), value) */
+#include <math.h>
+
 #include "ir/rewrite.h"
 #include "ops/arithmetic.h"
 #include "passes/passes.h"
@@ -10,7 +12,8 @@
 
 typedef struct match {
     tare_value query, transposed_key, mask, fill, bias;
-    tare_value for_nan; /* the scalar that stands in for a weight of NaN */
+    tare_value for_nan;    /* the scalar that stands in for a weight of NaN */
+    tare_value tested_max; /* the weights are 0 where this is -infinity */
     bool mask_hides;
     struct {
         tare_value value;
@@ -85,14 +88,31 @@ static tare_value peel_nan_test(match *m, tare_value x) {
     return m->for_nan ? kept : x;
 }
 
+static bool is_everywhere(tare_value x, double wanted) {
+    tare_scalar value;
+    return x->dtype == TARE_F32 && tare_uniform(x, &value) && value.real == wanted;
+}
+
+static tare_value peel_blind_test(match *m, tare_value x) {
+    if (!is_map(x, TARE_SELECT) || x->operands[0]->op != TARE_OP_BROADCAST) return x;
+    tare_value test = x->operands[0]->operands[0];
+    if (!is_map(test, TARE_EQ) || !is_everywhere(test->operands[1], -INFINITY) || !is_everywhere(x->operands[1], 0))
+        return x;
+    m->tested_max = test->operands[0];
+    return x->operands[2];
+}
+
 static bool match_weights(const tare_rewriter *r, match *m, tare_value weights) {
     tare_value softmax = peel_nan_test(m, weights);
+    if (!m->for_nan) softmax = peel_blind_test(m, weights);
 
     /* If something else reads the weights, they must be stored anyway. */
-    if (r->uses[weights->id] != 1 || (m->for_nan && r->uses[softmax->id] != 3)) return false;
+    if (r->uses[weights->id] != 1 || r->uses[softmax->id] != (m->for_nan ? 3 : 1)) return false;
     if (!is_against_row(softmax, TARE_DIV, TARE_ADD) || !is_map(softmax->operands[0], TARE_EXP)) return false;
     tare_value shifted = softmax->operands[0]->operands[0];
-    return is_against_row(shifted, TARE_SUB, TARE_MAX) && match_scores(m, shifted->operands[0]);
+    if (!is_against_row(shifted, TARE_SUB, TARE_MAX)) return false;
+    if (m->tested_max && m->tested_max != shifted->operands[1]->operands[0]) return false;
+    return match_scores(m, shifted->operands[0]);
 }
 
 /* ---- Building the op ---- */
@@ -146,9 +166,11 @@ static tare_value build(const tare_rewriter *r, const match *m, tare_value value
         [TARE_ATTENTION_FILL] = m->mask ? new_scalar(r, m->fill) : tare_real(b, TARE_F32, 0),
         [TARE_ATTENTION_BIAS] = m->bias ? with_heads(b, r->mapped[m->bias->id]) : filled(b, TARE_F32, 0, &scores),
     };
-    tare_scalar for_nan;
-    bool zero_nan_rows = m->for_nan && tare_uniform(m->for_nan, &for_nan) && for_nan.real == 0;
-    tare_value result = tare_attention(b, operands, zero_nan_rows);
+    bool zero_nan_rows = m->for_nan && is_everywhere(m->for_nan, 0);
+    tare_zeroed_rows zeroed = zero_nan_rows   ? TARE_ZERO_NAN_ROWS
+                              : m->tested_max ? TARE_ZERO_BLIND_ROWS
+                                              : TARE_ZERO_NO_ROWS;
+    tare_value result = tare_attention(b, operands, zeroed);
     if (m->for_nan && !zero_nan_rows) {
         result = replace_nan_rows(b, result, operands[TARE_ATTENTION_VALUE], new_scalar(r, m->for_nan));
     }

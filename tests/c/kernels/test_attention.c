@@ -77,9 +77,10 @@ static void check_row(tare_attention_shape s, const tare_attention_operands *o, 
         highest = fmax(highest, weights[key] = reference_score(s, o, p, key));
     for (int64_t key = 0; key < s.keys; key++)
         sum += weights[key] = exp(weights[key] - highest);
+    bool zeroed = (o->zero_nan_rows && isnan(sum)) || (o->zero_blind_rows && highest == -INFINITY);
     for (int64_t column = 0; column < s.value_size; column++) {
         double expected = 0;
-        for (int64_t key = 0; key < s.keys && !(isnan(sum) && o->zero_nan_rows); key++)
+        for (int64_t key = 0; key < s.keys && !zeroed; key++)
             expected += weights[key] / sum * element(&o->value, p, key, column);
         if (isnan(expected) ? !isnan(row[column]) : !(fabs(row[column] - expected) <= 3e-6))
             fail_msg("%ld queries, %ld keys, sizes %ld and %ld: query %ld has %.9g, not %.9g", s.queries, s.keys,
@@ -99,6 +100,7 @@ static float *run(tare_attention_shape s, const tare_attention_operands *o, int3
 static void check(tare_attention_shape s, masking kind) {
     bool shared = random_between(0, 3) == 0;
     tare_attention_operands o = {.scale = 0.4F, .zero_nan_rows = random_between(0, 1)};
+    o.zero_blind_rows = random_between(0, 1);
     o.query = random_heads(s.batch, s.heads, s.queries, s.key_size, false);
     o.key = random_heads(s.batch, s.heads, s.keys, s.key_size, shared);
     o.value = random_heads(s.batch, s.heads, s.keys, s.value_size, shared);

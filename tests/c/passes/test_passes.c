@@ -89,6 +89,7 @@ typedef enum variation {
     PLAIN,
     HIDDEN_ROWS_ARE_ZERO,
     HIDDEN_ROWS_TAKE_A_WEIGHT,
+    BLIND_ROWS_ARE_ZERO,
     MASK_HIDES,
     DIVIDED_BY_A_WEIGHT,
     FIRST_MISS,
@@ -97,6 +98,7 @@ typedef enum variation {
     SCALED_BY_HEAD,
     DIVIDES_A_SCALAR,
     SCALED_AFTER_THE_BIAS,
+    BLIND_COLUMNS_ARE_ZERO,
     VARIATIONS
 } variation;
 
@@ -105,7 +107,7 @@ static void build_attention(tare_builder *b, variation v) {
     tare_value query = tare_scale(b, input_of(b, sizes), 0.5);
     tare_value scores = tare_matmul(b, query, tare_scale(b, tare_transpose(b, input_of(b, sizes)), 0.25));
     tare_value hidden = tare_binary_with(b, TARE_LT, input_of(b, "batch 1 length 1"), 0);
-    bool hides_rows = v == HIDDEN_ROWS_ARE_ZERO || v == HIDDEN_ROWS_TAKE_A_WEIGHT;
+    bool hides_rows = v == HIDDEN_ROWS_ARE_ZERO || v == HIDDEN_ROWS_TAKE_A_WEIGHT || v == BLIND_ROWS_ARE_ZERO;
 
     if (v == DIVIDED_BY_A_WEIGHT) scores = tare_div(b, scores, tare_map1(b, TARE_EXP, weight_of(b, "1")));
     if (v == SCALED_BY_HEAD) scores = tare_mul(b, scores, weight_of(b, "3 1 1"));
@@ -116,7 +118,10 @@ static void build_attention(tare_builder *b, variation v) {
     if (v == SCALED_AFTER_THE_BIAS) scores = tare_scale(b, scores, 2);
 
     tare_value weights = tare_softmax(b, scores, TARE_AXIS(v == OTHER_AXIS ? 2 : 3));
-    if (hides_rows) {
+    if (v == BLIND_ROWS_ARE_ZERO || v == BLIND_COLUMNS_ARE_ZERO) {
+        tare_value highest = tare_reduce(b, TARE_MAX, scores, TARE_AXIS(v == BLIND_ROWS_ARE_ZERO ? 3 : 2));
+        weights = tare_where(b, tare_binary_with(b, TARE_EQ, highest, -INFINITY), tare_real(b, TARE_F32, 0), weights);
+    } else if (hides_rows) {
         tare_value stand_in =
             v == HIDDEN_ROWS_ARE_ZERO ? tare_real(b, TARE_F32, 0) : tare_map1(b, TARE_EXP, weight_of(b, ""));
         weights = tare_where(b, tare_is_nan(b, weights), stand_in, weights);
