@@ -102,6 +102,8 @@ def _lower(call: Call) -> Any:
         with _disable_current_modes():
             return call.graph.constant(constant.detach().contiguous())
 
+    if node.op != "call_function":
+        refuse("it is a method or a module, and not an ATen op")
     lowering = LOWERINGS.get(key_of(node.target)) or refuse(missing_reason(node.target))
     arguments = [_argument(call, argument, lowering.computes) for argument in _in_schema_order(node)]
     fake = _fake(node)
@@ -110,6 +112,8 @@ def _lower(call: Call) -> Any:
             refuse("it is a Python function of tensors, and not an ATen op")
         if not any(isinstance(argument, Value) for argument in tree_leaves(arguments)):
             return node.target(*arguments)
+    if fake is None and node.users:
+        refuse("the graph does not say what type its result has")
     result = lowering.function(call, *arguments)
     if not isinstance(fake, tuple | list):
         return _conform(call, result, fake)

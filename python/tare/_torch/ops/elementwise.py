@@ -39,6 +39,17 @@ def truncate(call: Call, x: Value) -> Value:
     return call.choose(x < 0, _rounding("ceil", call, x), _rounding("floor", call, x))
 
 
+@computes("round.decimals")
+def _round_to_decimals(call: Call, x: Value, decimals: int) -> Value:
+    unit = 10.0 ** abs(decimals)
+    return _rounding("round", call, x / unit) * unit if decimals < 0 else _rounding("round", call, x * unit) / unit
+
+
+@computes("exp2")
+def _exp2(call: Call, x: Value) -> Value:
+    return _binary("pow", call, 2, x)
+
+
 @computes("log2")
 def _log2(call: Call, x: Value) -> Value:
     # In f64, so that a power of two gives a whole number.
@@ -79,7 +90,7 @@ def _is_infinite(call: Call, x: Value) -> Value:
 
 @computes("signbit")
 def _sign_bit(call: Call, x: Value) -> Value:
-    return (x < 0) | (1 / x < 0) if is_float(x.dtype) else x < 0
+    return (x < 0) | (1 / x < 0) if is_float(x.dtype) else x < 0  # NaN counts as positive
 
 
 @computes("logical_not")
@@ -174,6 +185,21 @@ def power(call: Call, x: Operand, exponent: Operand) -> Value:
     return call.graph.power(x, call.operand(exponent))
 
 
+def _ignoring_nan(opcode: str, call: Call, x: Value, y: Value) -> Value:
+    x, y = call.operand(x), call.operand(y)
+    return call.choose(call.graph.is_nan(x), y, call.choose(call.graph.is_nan(y), x, _binary(opcode, call, x, y)))
+
+
+computes("fmin")(partial(_ignoring_nan, "min"))
+computes("fmax")(partial(_ignoring_nan, "max"))
+
+
+@computes(*_both("copysign"))
+def _copy_sign(call: Call, x: Value, sign: Operand) -> Value:
+    magnitude = _unary("abs", call, x)
+    return call.choose(_sign_bit(call, call.operand(sign)), -magnitude, magnitude)
+
+
 @computes("atan2")
 def _atan2(call: Call, y: Value, x: Value) -> Value:
     y, x = call.operand(y), call.operand(x)
@@ -184,9 +210,14 @@ def _atan2(call: Call, y: Value, x: Value) -> Value:
     return call.choose(_sign_bit(call, y), -angle, angle)
 
 
-def compare(relation: str, call: Call, x: Operand, y: Operand) -> Value:
+def common_dtype(call: Call) -> str:
+    """What the first two arguments are promoted to."""
     kind = ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
-    dtype = DTYPES[elementwise_dtypes(call.fake(0), call.fake(1), type_promotion_kind=kind)[1]]
+    return DTYPES[elementwise_dtypes(call.fake(0), call.fake(1), type_promotion_kind=kind)[1]]
+
+
+def _compare(relation: str, call: Call, x: Operand, y: Operand) -> Value:
+    dtype = common_dtype(call)
     return relate(relation, call, call.rounded(x, dtype), call.rounded(y, dtype))
 
 
@@ -199,7 +230,7 @@ def relate(relation: str, call: Call, x: Value, y: Value) -> Value:
 
 RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge")
 for _name in RELATIONS:
-    computes(*_both(_name))(partial(compare, _name))
+    computes(*_both(_name))(partial(_compare, _name))
 
 
 # ---- Of three ----

@@ -1,10 +1,11 @@
 """Views, slices, joins and padding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tare._graph import Size, Sizes, Value
@@ -124,6 +125,15 @@ def _diagonal(call: Call, x: Value, offset: int, first: int, second: int) -> Val
     return graph.take_positions(graph.merge_axes(x, x.rank - 2, x.rank), positions, x.rank - 2)
 
 
+def _scatter_through(view: Callable[..., Value], call: Call, x: Value, part: Value, *arguments: object) -> Value:
+    """`x`, with `part` written where a view of it reads."""
+    graph = call.graph
+    flat = graph.merge_axes(x, 0, x.rank)
+    positions = view(call, graph.reshape(graph.iota(flat.shape[0]), x.shape), *arguments)
+    positions, part = (graph.merge_axes(y, 0, y.rank) for y in (positions, call.operand(part, x.dtype)))
+    return graph.reshape(graph.scatter(flat, positions, part, 0, "replace"), x.shape)
+
+
 def _pad(mode: str, call: Call, x: Value, amounts: Sizes, fill: Operand | None = None) -> Value:
     amounts = [*amounts, *[0] * (2 * x.rank - len(amounts))]
     value = None if fill is None else call.operand(fill, x.dtype)
@@ -192,7 +202,9 @@ def _storage_offset(call: Call, x: Value) -> int:
 
 @moves("sym_is_contiguous")
 def _is_contiguous(call: Call, x: Value) -> bool:
-    return call.result if isinstance(call.result, bool) else refuse("the answer depends on dynamic strides")
+    if statically_known_true(call.result) or statically_known_true(torch.sym_not(call.result)):
+        return bool(call.result)
+    refuse("the answer depends on dynamic strides")
 
 
 @moves("as_strided")
@@ -210,3 +222,7 @@ def _as_strided(call: Call, x: Value, size: Sizes, strides: Sizes, offset: Size 
         return graph.reshape(graph.slice(flat, 0, start, math.prod(size), 1), size)
     positions = graph.expand(start, size) + sum(graph.positions(size, axis) * strides[axis] for axis in moving)
     return graph.take_positions(flat, positions, 0)
+
+
+moves("diagonal_scatter")(partial(_scatter_through, _diagonal))
+moves("as_strided_scatter")(partial(_scatter_through, _as_strided))

@@ -1,17 +1,22 @@
-"""Sorting. Each element is compared with every other to find its place, so the work is quadratic in the axis."""
+"""Sorting and searching. Each element is compared with every other to find its place, which is quadratic work."""
 
 import math
 
 from tare._graph import Size, Value
-from tare._torch.ops.table import Call, axis_of, computes, is_float
+from tare._torch.ops.elementwise import common_dtype
+from tare._torch.ops.table import Call, Operand, axis_of, computes, is_float, refuse
 
 # Of the runs whose extremes tell topk where to look, when it cannot work out the best length.
 _RUN_LENGTH = 16
+# Enough for most vocabularies. A row of this length takes seconds.
+_LONGEST_SORT = 2**16
 
 
 def _order(call: Call, x: Value, labels: Value, descending: bool) -> Value:
     """The labels, in the order of `x` along its last axis. NaN is greatest, and in a tie the lower label is first."""
     graph, last = call.graph, x.rank - 1
+    if graph.size_at_most(_LONGEST_SORT + 1, x.shape[last]):
+        refuse(f"sorting more than {_LONGEST_SORT} elements along an axis would take too long")
     mine, other = graph.unsqueeze(x, [last + 1]), graph.unsqueeze(x, [last])
     low, high = (mine, other) if descending else (other, mine)
     tied_before = graph.unsqueeze(labels, [last]) < graph.unsqueeze(labels, [last + 1])
@@ -75,3 +80,20 @@ def _sort(call: Call, x: Value, dim: int, descending: bool) -> tuple[Value, Valu
 @computes("sort.stable")
 def _stable_sort(call: Call, x: Value, stable: bool | None, dim: int, descending: bool) -> tuple[Value, Value]:
     return _sort(call, x, dim, descending)
+
+
+@computes("searchsorted.Tensor", "searchsorted.Scalar")
+def _search(
+    call: Call, ordered: Value, x: Operand, as_i32: bool, right: bool, side: str | None, sorter: object
+) -> Value:
+    """A count does not depend on the order, so `sorter` plays no part."""
+    graph = call.graph
+    ordered, x = call.rounded(ordered, common_dtype(call)), call.rounded(x, common_dtype(call))
+    ordered, x = graph.unsqueeze(ordered, [ordered.rank - 1] if ordered.rank > 1 else []), graph.unsqueeze(x, [x.rank])
+    passed = ~(x < ordered) if right or side == "right" else ~(x <= ordered)
+    return graph.squeeze(graph.sum(call.operand(passed), [passed.rank - 1]), [passed.rank - 1])
+
+
+@computes("bucketize.Tensor")
+def _bucketize(call: Call, x: Value, boundaries: Value, as_i32: bool, right: bool) -> Value:
+    return _search(call, boundaries, x, as_i32, right, None, None)

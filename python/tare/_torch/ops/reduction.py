@@ -52,6 +52,14 @@ def _accumulate(opcode: str, call: Call, x: Value, dim: int) -> Value:
     return call.graph.scan(opcode, call.operand(x, "f64" if is_float(x.dtype) else "i64"), axis_of(x, dim))
 
 
+def _running_extreme(opcode: str, call: Call, x: Value, dim: int) -> tuple[Value, Value]:
+    graph, x, axis = call.graph, call.at_least_vector(x), axis_of(x, dim)
+    best = graph.scan(opcode, x, axis)
+    return best, graph.scan(
+        "max", call.choose(call.equal(x, best) | graph.is_nan(x), graph.positions(x.shape, axis), 0), axis
+    )
+
+
 computes("sum", "sum.dim_IntList")(partial(_reduce, "add"))
 computes("prod", "prod.dim_int")(partial(_reduce, "mul"))
 computes("any", "any.dim", "any.dims")(partial(_logical, "max"))
@@ -60,6 +68,7 @@ computes("cumsum")(partial(_accumulate, "add"))
 computes("cumprod")(partial(_accumulate, "mul"))
 for _opcode in ("min", "max"):
     computes(_opcode, f"a{_opcode}")(partial(_extreme, _opcode))
+    computes(f"cum{_opcode}")(partial(_running_extreme, _opcode))
     computes(f"arg{_opcode}")(partial(_position, _opcode))
     computes(f"{_opcode}.dim")(partial(_extreme_and_position, _opcode))
 

@@ -27,7 +27,7 @@ def _element_count(call: Call, x: Value) -> Size:
     return call.graph.size_along(x, range(x.rank))
 
 
-@moves("_local_scalar_dense", "item")
+@moves("_local_scalar_dense")
 def _item(call: Call, x: Value) -> Value:
     return call.graph.reshape(x, [])
 
@@ -42,7 +42,7 @@ def _compare(relation: str, call: Call, x: Operand, y: Operand) -> Value:
     return elementwise.relate(relation, call, call.operand(x, dtype), call.operand(y, dtype))
 
 
-_OPCODES = {
+_OPCODES: dict[str, list[object]] = {
     "add": [operator.add],
     "sub": [operator.sub],
     "mul": [operator.mul],

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
+
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tare._graph import Resampling, Size, Sizes, Sliding, Value
 from tare._torch.ops.scalars import exact_ratio
@@ -151,7 +154,35 @@ def _nearest(call: Call, x: Value, axis: int, size: Size, scale: float | None, o
     return graph.take_positions(x, graph.clamp_index(positions, length), axis)
 
 
-def _resize(mode: str, call: Call, x: Value, sizes: Sizes | None, *options: object) -> Value:
+def _antialiased(
+    call: Call, x: Value, axis: int, size: Size, scale: float | None, corners: object, cubic: bool
+) -> Value:
+    """A product with the matrix of a filter that is as wide as the step between samples."""
+    graph, length = call.graph, x.shape[axis]
+    if corners:
+        step = call.choose(call.operand(size) > 1, call.operand(length - 1) / call.operand(size - 1), 0)
+    else:
+        step = call.operand(1 / scale) if scale else call.operand(length) / call.operand(size)
+    sources, centers = (
+        graph.unsqueeze(call.operand(graph.iota(length)), [1]),
+        (call.operand(graph.iota(size)) + 0.5) * step,
+    )
+    away = graph.map1("abs", sources - centers + 0.5) / graph.binary_with("max", step, 1)
+    weights = graph.relu(1 - away)
+    if cubic:
+        far = call.choose(away < 2, (((away - 5) * away + 8) * away - 4) * -0.5, 0)
+        weights = call.choose(away < 1, (away * 1.5 - 2.5) * away * away + 1, far)
+    return graph.move_axis(
+        graph.matrix_product(graph.move_axis(x, axis, 3), weights / graph.sum(weights, [0])), 3, axis
+    )
+
+
+def _is_small_picture(call: Call) -> bool:
+    """For these PyTorch has a kernel that ignores the scale if the size stays or doubles."""
+    return call.result.ndim == 4 and bool(statically_known_true(sum(call.result.shape[2:]) <= 128))
+
+
+def _resize(mode: str, call: Call, x: Value, sizes: Sizes | None, *options: Any) -> Value:
     """The options are align_corners, if the mode has it, and then the scales, in a list or one by one."""
     corners, scales = (False, options) if "nearest" in mode else (options[0], options[1:])
     listed = scales[0] if isinstance(scales[0], Sequence) else [*scales, None, None]
@@ -160,10 +191,16 @@ def _resize(mode: str, call: Call, x: Value, sizes: Sizes | None, *options: obje
     for axis in reversed(range(2, x.rank)):
         scale = fixed(listed[axis - 2])
         size = sizes[axis - 2] if sizes else _scaled(call, x.shape[axis], scale)
-        if call.graph.size_equal(size, x.shape[axis]) and (mode == "linear" or scale in (None, 1)):
+        if mode == "nearest" and _is_small_picture(call) and size in (x.shape[axis], 2 * x.shape[axis]):
+            scale = None
+        if call.graph.size_equal(size, x.shape[axis]) and (
+            "linear" in mode or "antialiased" in mode or scale in (None, 1)
+        ):
             continue
         if "nearest" in mode:
             x = _nearest(call, x, axis, size, scale, 0.5 if mode == "nearest_exact" else 0)
+        elif "antialiased" in mode:
+            x = _antialiased(call, x, axis, size, scale, corners, "cubic" in mode)
         else:
             x = call.graph.resize_axis(
                 x, axis, size, scale or 0.0, Resampling(mode, "corners" if corners else "centers")
@@ -178,3 +215,5 @@ for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
         moves(f"{_name}{_rank}d", f"{_name}{_rank}d.vec")(partial(_resize, _mode))
     computes(f"upsample_{_linear}{_rank}d", f"upsample_{_linear}{_rank}d.vec")(partial(_resize, "linear"))
 computes("upsample_bicubic2d", "upsample_bicubic2d.vec")(partial(_resize, "cubic"))
+for _mode in ("linear", "cubic"):
+    computes(f"_upsample_bi{_mode}2d_aa")(partial(_resize, f"antialiased_{_mode}"))
