@@ -2,10 +2,10 @@
 
 import math
 import warnings
+from unittest import mock
 
 import numpy as np
 import torch
-import torch.fx.config
 from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
@@ -47,7 +47,7 @@ def export(expressions):
 
 
 class Compiled:
-    @torch.fx.config.patch(do_not_emit_stack_traces=True)  # which are slow to collect
+    @mock.patch("torch.fx.config.do_not_emit_stack_traces", True)  # which are slow to collect
     def __init__(self, text, path):
         self.expressions = Expressions(text)
         exported = export(self.expressions)
