@@ -1,6 +1,8 @@
 """A module or a .pt2 file as an ExportedProgram, with a refusal for each write that torch.export would drop."""
 
+import importlib
 import os
+import re
 import threading
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -16,11 +18,20 @@ from tare._error import Error
 RETURN_THE_VALUE = "take the old value as an input, and return the new one"
 
 
+def _import_output_classes(archive: zipfile.ZipFile) -> None:
+    """PyTorch loads a program only if its classes are registered, and Transformers does that as it defines them."""
+    for entry in archive.namelist():
+        if re.search(r"/models/[^/]+\.json$", entry):
+            for name in set(re.findall(rb'"type\\": \\"(transformers\.[\w.]+)\.\w+\\"', archive.read(entry))):
+                importlib.import_module(name.decode())
+
+
 def load_program(path: str) -> torch.export.ExportedProgram:
     try:
         with open(path, "rb") as file:
             if not zipfile.is_zipfile(file):
                 raise Error(f'"{path}" is not a file that torch.export.save wrote: it is no whole zip archive')
+            _import_output_classes(zipfile.ZipFile(file))
             file.seek(0)
             return torch.export.load(file)
     except OSError as error:

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import threading
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,8 @@ from tare._torch.decompose import decompositions
 from tare._torch.guards import require_guard
 from tare._torch.ops.table import dtype_of
 from tare._torch.translate import declare_input, translate
+
+_ONE_AT_A_TIME = threading.RLock()  # torch.export changes process-wide state while it traces
 
 # Where the frames of a traceback are that say nothing about the model.
 _LIBRARIES = (f"{torch.__path__[0]}/", f"{os.path.dirname(os.path.dirname(__file__))}/", contextlib.__file__, "<")
@@ -226,7 +229,8 @@ def compile_request(request: Request) -> None:
     """Empties `request`. Once it returns or raises, nothing that it made refers to the source or the examples."""
     failure, refused = None, []
     try:
-        refused = _compile(request)
+        with _ONE_AT_A_TIME:
+            refused = _compile(request)
     except Exception as error:
         failure = _detached(error, request.source)
     finally:

@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch import nn
 from torch.export import Dim
+from transformers.modeling_outputs import BaseModelOutput
 
 import tare
 from ahead import Lambda
@@ -66,6 +67,15 @@ def test_the_command_compiles_a_file_that_then_runs_without_python(build, tare_c
     assert "input_0" in run(build, tare_command, "inspect", "linear.so", "--dim", "input_0=5", status=1)
     assert "`tare compile` first" in run(build, tare_command, "inspect", "linear.pt2", status=1)
     assert "ONNX" in run(build, tare_command, "compile", "linear.pt2", "-o", "x.so", "--emit", "steps", status=1)
+
+
+@pytest.mark.long
+def test_other_processes_find_an_output_class_of_transformers(build, tare_command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.export.save(torch.export.export(Lambda(lambda _, x: BaseModelOutput(x + 1)), (X,)), "model.pt2")
+    run(build, tare_command, "compile", "model.pt2", "-o", "model.so")
+    script = "import tare, torch; print(tare.load('model.so')(torch.ones(2, 4)))"
+    assert "BaseModelOutput(last_hidden_state=tensor([[2., " in run(build, sys.executable, "-c", script)
 
 
 def test_a_compilation_keeps_nothing(build, tmp_path):
