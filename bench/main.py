@@ -1,4 +1,4 @@
-"""Measures Tare's speed beside ONNX Runtime's, and the time and memory of updates. See docs/performance.md."""
+"""Measures Tare beside ONNX Runtime and PyTorch, and the time and memory of updates. See docs/performance.md."""
 
 import argparse
 import importlib
@@ -13,7 +13,7 @@ import exports
 from measure import Options
 
 # Each is a module of this folder.
-PARTS = ("speed", "updates", "swaps", "memory")
+PARTS = ("speed", "pytorch", "updates", "swaps", "memory")
 
 
 def positive(text: str) -> int:
@@ -25,8 +25,8 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog='make bench ARGS="..."', description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--case", action="append", default=[], help="for speed: such as minilm, or ranker.b16")
-    parser.add_argument("--threads", action="append", type=positive, help="for speed; by default 1 and 2")
+    parser.add_argument("--case", action="append", default=[], help="for speed and pytorch: minilm, or ranker.b16")
+    parser.add_argument("--threads", action="append", type=positive, help="for speed and pytorch; by default 1 and 2")
     parser.add_argument("--target", default="native")
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--swaps", type=positive, default=10_000)
