@@ -185,7 +185,7 @@ def _is_small_picture(call: Call) -> bool:
 def _resize(mode: str, call: Call, x: Value, sizes: Sizes | None, *options: Any) -> Value:
     """The options are align_corners, if the mode has it, and then the scales, in a list or one by one."""
     corners, scales = (False, options) if "nearest" in mode else (options[0], options[1:])
-    listed = scales[0] if isinstance(scales[0], Sequence) else [*scales, None, None]
+    listed: Sequence[Any] = scales[0] if isinstance(scales[0], Sequence) else [*scales, None, None]
     if "nearest" not in mode and not is_float(x.dtype):
         refuse("PyTorch interpolates integers in fixed point; cast the image to a float first")
     for axis in reversed(range(2, x.rank)):
