@@ -28,7 +28,7 @@ from tare._torch.region import Region, extract, spell_out, unload_all
 
 Boxed = Callable[[list[Any]], Any]
 
-_BACKWARD = Fallback("backward", "", "Tare does not compute gradients; if none are needed, use torch.no_grad()")
+_BACKWARD = Fallback("backward", "", "Tare does not compute gradients")
 
 
 def _boxed(function: Boxed) -> Boxed:
@@ -147,7 +147,7 @@ def _assemble(module: fx.GraphModule, may_fall_back: bool) -> tuple[Any, list[Fa
     return fx.GraphModule(attributes, graph), list(fallbacks.values())
 
 
-def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, _: object, *, trains: bool) -> Boxed:
+def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, _: object) -> Boxed:
     try:
         assembled, fallbacks = _assemble(module, may_fall_back)
     except Error as error:  # the builder could not even be asked, as under a ledger's limit
@@ -163,16 +163,13 @@ def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, _: o
         calls = explain.runs.get()
         if calls is not None:
             calls.append(replace(run, steps=[*run.steps]))
-        results = forward(*arguments)
-        if trains:
-            _note(_BACKWARD)
-        return results
+        return forward(*arguments)
 
     return _boxed(call)
 
 
 def _describe(module: fx.GraphModule) -> Run:
-    start = next(filter(None, map(_source, module.graph.nodes)), "an unknown place")
+    start = next(filter(None, map(_source, module.graph.nodes)), "")
     end = getattr(module, "compile_subgraph_reason", None)
     if end is None or not end.graph_break:
         return Run(start, None)
@@ -204,10 +201,10 @@ class _Backend:
     ) -> Any:
         """`mode` and `name` are among the ignored: they are for Inductor."""
         may_fall_back = _may_fall_back(options or {})
-        compile_forward = partial(_compile_forward, _describe(module), may_fall_back)
+        run = _describe(module)
         return aot_autograd(
-            inference_compiler=partial(compile_forward, trains=False),
-            fw_compiler=partial(compile_forward, trains=True),
+            inference_compiler=partial(_compile_forward, run, may_fall_back),
+            fw_compiler=partial(_compile_forward, replace(run, needs_gradients=True), may_fall_back),
             bw_compiler=boxed_nop if may_fall_back else lambda *_: _refusing([_BACKWARD]),
             decompositions=_decompositions(),
             keep_inference_input_mutations=True,

@@ -1,11 +1,14 @@
-"""tare.explain. Compiled graphs report as they run, so it shows the very code that torch.compile uses."""
+"""tare.explain. Compiled graphs report as they run, so it shows what happened and not what was planned."""
 
+import inspect
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+_NO_GRAPH = "Dynamo captured no graph. TORCH_LOGS=graph_breaks,recompiles shows why."
 
 
 class Fallback(NamedTuple):
@@ -23,6 +26,7 @@ class Run:
 
     start: str
     graph_break: str | None
+    needs_gradients: bool = False
     steps: list[Counter[str] | Fallback] = field(default_factory=list)  # a counter has the ops of a region
 
     def lines(self) -> Iterable[str]:
@@ -31,6 +35,8 @@ class Run:
                 yield f"eager  {step}"
             else:
                 yield "Tare   " + ", ".join(f"{op} x{count}" if count > 1 else op for op, count in step.most_common())
+        if self.needs_gradients:
+            yield "note   its backward pass would run in eager; if none is needed, use torch.no_grad()"
         if self.graph_break:
             yield f"break  {self.graph_break}"
 
@@ -45,6 +51,7 @@ class Explanation:
 
     def __init__(self, calls: list[Run]) -> None:
         steps = [step for run in calls for step in run.steps]
+        steps += [] if calls else [Fallback("the whole call", "", _NO_GRAPH)]
         self.fallbacks = [step for step in steps if isinstance(step, Fallback)]
         self.regions = len(steps) - len(self.fallbacks)
         self.graph_breaks = [run.graph_break for run in calls if run.graph_break]
@@ -52,11 +59,11 @@ class Explanation:
 
     def __repr__(self) -> str:
         if not self._calls:
-            return "Dynamo captured no graph, so all ran in eager. TORCH_LOGS=graph_breaks,recompiles shows why."
+            return f"All ran in eager: {_NO_GRAPH}"
         counts = len(self._calls), self.regions, len(self.fallbacks)
         lines = ["Graphs: {}. Regions in Tare: {}. Fallbacks to eager: {}.".format(*counts)]
         for run in self._calls:
-            lines.append(f"graph from {run.start}")
+            lines.append(f"graph from {run.start}" if run.start else "graph")
             for line in run.lines():
                 lines += textwrap.wrap(
                     line, 120, initial_indent="  ", subsequent_indent=9 * " ", break_long_words=False
@@ -70,10 +77,15 @@ def explain(module: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explana
 
     from tare._torch.backend import backend
 
+    # Dynamo gives up on a function after a few compilations, and all the modules of torch.nn count as one function.
+    isolated = (
+        {"isolate_recompiles": True} if "isolate_recompiles" in inspect.signature(torch.compile).parameters else {}
+    )
     calls: list[Run] = []
     token = runs.set(calls)
     try:
-        torch.compile(module, backend=backend)(*args, **kwargs)
+        with torch._dynamo.config.patch(accumulated_recompile_limit=2**30):
+            torch.compile(module, backend=backend, **isolated)(*args, **kwargs)
     finally:
         runs.reset(token)
     return Explanation(calls)

@@ -64,7 +64,16 @@ def test_fallbacks_and_graph_breaks_are_explained():
     assert (explanation.regions, len(explanation.graph_breaks)) == (4, 2)
     places = re.findall(r"^  (\w+)", str(explanation), re.M)
     assert places == ["Tare", "eager", "Tare", "break", "Tare", "break", "Tare"]
-    assert "no graph" in str(tare.explain(lambda: None))
+    assert "no graph" in tare.explain(lambda: None).fallbacks[0].reason
+
+
+def test_explaining_uses_up_no_recompilations():
+    x = torch.randn(3)
+    with torch._dynamo.config.patch(recompile_limit=1):
+        for layer in (nn.ReLU(), nn.Tanh()):
+            explanation = tare.explain(nn.Sequential(layer), x)
+            assert (explanation.regions, explanation.fallbacks) == (1, [])
+        assert_same(torch.compile(nn.Sequential(nn.Sigmoid()), **STRICT)(x), x.sigmoid())
 
 
 def test_the_option_makes_a_fallback_an_error():
@@ -164,6 +173,17 @@ def test_a_write_to_part_of_a_gapped_input():
     assert_same((result, ours), (function(theirs[:, 1::2]), theirs))
 
 
+def test_long_sorts_are_left_to_eager():
+    def function(x):
+        ordered = x.sort()
+        return ordered, x.sort(0), x.sort(dim=1, stable=True), x.topk(3), torch.searchsorted(ordered[0], x)
+
+    x = torch.randperm(4000).view(2, 2000).float()
+    assert_same(torch.compile(function, backend="tare")(x), function(x))
+    fallbacks = [fallback.op for fallback in tare.explain(function, x).fallbacks]
+    assert fallbacks == ["aten.sort", "aten.sort", "aten.searchsorted"]
+
+
 def test_as_strided_follows_the_offset_of_an_input():
     def function(x):
         return x.as_strided((2,), (1,), 4) + 1
@@ -217,7 +237,7 @@ def test_gradients_buffers_and_random_numbers_equal_eager():
     torch.testing.assert_close(step(ours, compiled), step(theirs, theirs), rtol=1e-3, atol=1e-4)
     explanation = tare.explain(ours, torch.randn(3, 2, 8, 8, requires_grad=True))
     assert explanation.regions > 0
-    assert explanation.fallbacks[-1].op == "backward"
+    assert "backward pass would run in eager" in str(explanation)
 
 
 def test_the_option_refuses_only_the_backward_pass():
