@@ -55,7 +55,8 @@ def as_capsule(value: Any) -> object:
 def _as_array(value: Any) -> NDArray[Any]:
     torch = sys.modules.get("torch")  # whoever has a tensor has imported it
     if torch is None or not isinstance(value, torch.Tensor):
-        return np.asarray(value)
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        return np.asarray(np.from_dlpack(value) if only_dlpack else value)
     if value.dtype == torch.bfloat16:
         return _as_array(value.detach().view(torch.uint16)).view(_BFLOAT16_BITS)
     return np.asarray(value.numpy(force=True))
@@ -65,7 +66,7 @@ def as_buffer(role: str, name: str, value: object) -> tuple[NDArray[Any], int]:
     """An array of the value's bits, which shares its memory where it can, and its tare_dtype."""
     try:
         array = _as_array(value)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (BufferError, TypeError, ValueError, RuntimeError) as error:
         raise Error(f'{role} "{name}": cannot read this {type(value).__name__} as an array: {error}') from None
     if array.dtype == _BFLOAT16_BITS or array.dtype.name == "bfloat16":
         return array.view(np.uint16), _CODES["bfloat16"]

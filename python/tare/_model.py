@@ -50,7 +50,14 @@ def _by_name(rows: _native.Tensors) -> Mapping[str, TensorInfo]:
     return MappingProxyType({name: TensorInfo(shape, dtype) for name, shape, dtype in rows})
 
 
+def _is_extra_state(name: object, value: object) -> bool:
+    """A state_dict has whatever a module's get_extra_state returns."""
+    return isinstance(name, str) and name.rpartition(".")[2] == "_extra_state" and not hasattr(value, "shape")
+
+
 def _native_weights(weights: Weights) -> Any:
+    if isinstance(weights, dict):
+        return {name: value for name, value in weights.items() if not _is_extra_state(name, value)}
     return encoded_path("weights", weights) if is_path(weights) else weights
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import json
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -96,8 +96,8 @@ def _find_class(node: Node, loaded: Callable[[], Sequence[Any]]) -> Any:
 
 def _maker(node: Node) -> Callable[[list[Any]], Any]:
     if node["kind"] == "dict":
-        keys = _value(node["keys"])
-        return lambda items: dict(zip(keys, items, strict=True))
+        keys, mapping = _value(node["keys"]), OrderedDict if node["ordered"] else dict
+        return lambda items: mapping(zip(keys, items, strict=True))
     if node["kind"] == "namedtuple":
         fields = tuple(node["keys"])
         kind = _find_class(node, lambda: [k for k in tuple.__subclasses__() if getattr(k, "_fields", 0) == fields])

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -88,13 +88,47 @@ def traceable_examples(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_
     return pytree.tree_map(lambda example: widened.get(id(example), example), examples)
 
 
-def _tensor_attributes(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+def _attributes(module: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module, str]]:
+    """The full name, the layer and the own name of each that is not part of nn.Module's machinery."""
+    machinery = vars(torch.nn.Module())
+    for prefix, layer in module.named_modules():
+        yield from ((f"{prefix}.{name}".lstrip("."), layer, name) for name in vars(layer) if name not in machinery)
+
+
+def _tensor_attributes(module: torch.nn.Module) -> dict[str, list[torch.Tensor]]:
     return {
-        f"{prefix}.{name}".lstrip("."): value
-        for prefix, layer in module.named_modules()
-        for name, value in vars(layer).items()
-        if isinstance(value, torch.Tensor)
+        full_name: [leaf for leaf in pytree.tree_leaves(vars(layer)[name]) if isinstance(leaf, torch.Tensor)]
+        for full_name, layer, name in _attributes(module)
     }
+
+
+def _same(left: Sequence[Any], right: Sequence[Any]) -> bool:
+    return list(map(id, left)) == list(map(id, right))
+
+
+@contextmanager
+def restoring(module: torch.nn.Module | None) -> Iterator[None]:
+    """Undoes assignments to the layers' attributes, and changes to the lists and dicts among them."""
+    saved: dict[int, tuple[Any, Any]] = {}
+
+    def save(value: Any) -> None:
+        if type(value) in (list, dict) and id(value) not in saved:
+            saved[id(value)] = value, value.copy()
+            for item in value.values() if isinstance(value, dict) else value:
+                save(item)
+
+    for layer in module.modules() if module is not None else ():
+        save(vars(layer))
+    try:
+        yield
+    finally:
+        for container, contents in saved.values():
+            if isinstance(container, list):
+                container[:] = contents
+            else:
+                container.update(contents)
+                for key in container.keys() - contents.keys():
+                    del container[key]
 
 
 class _Watch(torch.overrides.TorchFunctionMode):
@@ -102,12 +136,12 @@ class _Watch(torch.overrides.TorchFunctionMode):
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()
-        self.reassigned: list[str] = []
+        self.assigned: list[str] = []
         self._module = module
         self._thread = threading.get_ident()
         self._inside = False
         self._layers = set(module.modules())
-        self._attributes: dict[str, torch.Tensor] = {}
+        self._attributes: dict[str, list[torch.Tensor]] = {}
 
     def _is_inside(self) -> bool:
         return self._inside and threading.get_ident() == self._thread
@@ -120,6 +154,11 @@ class _Watch(torch.overrides.TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
     def on_parameter(self, layer: torch.nn.Module, name: str, parameter: object) -> None:
+        if self._is_inside() and name.startswith("_param_constant"):  # the tracer's own name for a stray one
+            raise Error(
+                "forward uses a parameter that is in no state_dict: keep layers in an nn.ModuleList, not a list",
+                "unsupported",
+            )
         if self._is_inside() and parameter is not None and parameter is not layer._parameters.get(name):
             raise Error(
                 f'forward creates the weight "{name}" of a {type(layer).__name__}, so it is in no state_dict and would '
@@ -127,14 +166,15 @@ class _Watch(torch.overrides.TorchFunctionMode):
                 "unsupported",
             )
 
-    def on_buffer(self, layer: torch.nn.Module, name: str, _: object) -> None:
-        if self._is_inside() and name not in layer._buffers and layer in self._layers:
-            raise Error(f'forward creates the buffer "{name}": register it in __init__', "unsupported")
+    def on_buffer(self, layer: torch.nn.Module, name: str, buffer: object) -> None:
+        if self._is_inside() and layer._buffers.get(name) is None and buffer is not None and layer in self._layers:
+            raise Error(f'forward creates the buffer "{name}": give it its value in __init__', "unsupported")
 
     def on_entry(self, _: object, args: Any, kwargs: Any) -> None:
         if threading.get_ident() == self._thread:
             self._attributes = _tensor_attributes(self._module)
             self._arguments = pytree.tree_flatten((args, kwargs))
+            self._ranks = [leaf.dim() for leaf in self._arguments[0] if isinstance(leaf, torch.Tensor)]
             self._inside = True
 
     def on_exit(self, _: object, args: Any, kwargs: Any, __: object) -> None:
@@ -142,12 +182,14 @@ class _Watch(torch.overrides.TorchFunctionMode):
             return
         self._inside = False
         leaves, nesting = pytree.tree_flatten((args, kwargs))
-        if nesting != self._arguments[1] or any(a is not b for a, b in zip(leaves, self._arguments[0], strict=True)):
+        if nesting != self._arguments[1] or not _same(leaves, self._arguments[0]):
             raise Error(
                 f"forward changes a list, a dict or an object that it was given: {RETURN_THE_VALUE}", "unsupported"
             )
+        if self._ranks != [leaf.dim() for leaf in leaves if isinstance(leaf, torch.Tensor)]:
+            raise Error("forward changes the shape of an input in place: make a view of it instead", "unsupported")
         now = _tensor_attributes(self._module)
-        self.reassigned = [name for name, tensor in self._attributes.items() if now.get(name) is not tensor]
+        self.assigned = [name for name, tensors in now.items() if not _same(tensors, self._attributes.get(name, ()))]
 
 
 @contextmanager
@@ -163,14 +205,15 @@ def _watched(module: torch.nn.Module) -> Iterator[_Watch]:
 
 def export_module(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any], dynamic_shapes: Any
-) -> torch.export.ExportedProgram:
+) -> tuple[torch.export.ExportedProgram, list[str]]:
+    """Also returns the attributes that forward assigns tensors to, which may be a cache or may be state."""
     if hasattr(dynamic_shapes, "dynamic_shapes"):  # a ShapesCollection knows the examples by identity
         dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
     args, kwargs = traceable_examples(module, args, dict(kwargs), dynamic_shapes)
-    with torch.no_grad(), _watched(module) as watch:
+    with torch.no_grad(), restoring(module), _watched(module) as watch:
         program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
     read = {spec.target for spec in program.graph_signature.input_specs}
-    for name in watch.reassigned:
+    for name in watch.assigned:
         if name in read:  # one that is only written, such as attention weights kept for plotting, changes no result
             raise Error(f'forward reads and then assigns the attribute "{name}": {RETURN_THE_VALUE}', "unsupported")
-    return program
+    return program, watch.assigned

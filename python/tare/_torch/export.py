@@ -20,7 +20,7 @@ from tare._graph import Graph, Size, Value
 from tare._torch import capture, checkpoint, interface, sizes
 from tare._torch.decompose import decompositions
 from tare._torch.guards import require_guard
-from tare._torch.ops.table import dtype_of
+from tare._torch.ops.table import DTYPES, dtype_of
 from tare._torch.translate import declare_input, translate
 
 _ONE_AT_A_TIME = threading.RLock()  # torch.export changes process-wide state while it traces
@@ -40,12 +40,12 @@ class Request:
     target: str
 
 
-def _capture(request: Request) -> torch.export.ExportedProgram:
+def _capture(request: Request) -> tuple[torch.export.ExportedProgram, list[str]]:
     source, args, kwargs = request.source, request.args, request.kwargs
     if is_path(source):
-        return capture.load_program(os.fsdecode(source))
+        return capture.load_program(os.fsdecode(source)), []
     if isinstance(source, torch.export.ExportedProgram):
-        return source
+        return source, []
     if args is not None and not isinstance(args, tuple | list):
         raise Error(f"args: expected a tuple of examples, such as (x,), got {type(args).__name__}")
     if kwargs is not None and not isinstance(kwargs, Mapping):
@@ -83,7 +83,7 @@ def _refuse_writes(program: torch.export.ExportedProgram) -> None:
 class _Compilation:
     def __init__(self, request: Request) -> None:
         self._module = request.source if isinstance(request.source, torch.nn.Module) else None
-        self._original = _capture(request)
+        self._original, self.assigned = _capture(request)
         self._held = {**self._original.constants, **self._original.state_dict}
         _require_cpu(self._held)
         self._program = self._original.run_decompositions(decompositions())
@@ -124,7 +124,7 @@ class _Compilation:
         if len(examples) != len(self._fakes):
             examples = [None] * len(self._fakes)
         state = [self._held.get(spec.target) for spec, _ in self._lifted]
-        return sizes.Trial(self._program, state, self._fakes, examples, self._call_source)
+        return sizes.Trial(self._program, state, self._fakes, examples, self._call_source, self._module)
 
     def _state_dict(self) -> dict[str, torch.Tensor]:
         """The module's own has the last word on names, since its hooks may change them."""
@@ -138,6 +138,8 @@ class _Compilation:
         """Returns the values of the placeholders before the user's inputs, and the content of the weights file."""
         state, weights, values = self._state_dict(), {}, {}
         for key, (name, *aliases) in checkpoint.weight_names(state, self._module).items():
+            if state[name].dtype not in DTYPES:
+                continue  # refused below if it is read
             graph.origin, weights[name] = name, state[name]
             values[key] = graph.weight(name, dtype_of(state[name]), state[name].shape, aliases)
         for pattern in checkpoint.obsolete_patterns(self._module):
@@ -147,6 +149,8 @@ class _Compilation:
         def declare(name: str, tensor: Any) -> Value:
             if not isinstance(tensor, torch.Tensor):
                 raise Error(f'forward uses "{name}", an object that only PyTorch can run', "unsupported")
+            if tensor.dtype not in DTYPES:
+                raise Error(f'"{name}": the dtype {tensor.dtype} is not supported', "unsupported")
             if (key := checkpoint.identity(tensor)) in values:
                 return values[key]
             if weight := storages.get(tensor.untyped_storage().data_ptr()):
@@ -195,7 +199,11 @@ def _compile(request: Request) -> list[str]:
     request.source = capture.unwrapped(request.source)
     compilation = _Compilation(request)
     sizes.narrow(compilation.symbols, request.dims)
-    refused = sizes.admit_small_sizes(compilation.symbols, compilation.trial())
+    trial = compilation.trial()
+    if compilation.assigned and trial.remembers(compilation.symbols):
+        names = ", ".join(f'"{name}"' for name in compilation.assigned[:4])
+        raise Error(f"forward keeps state between calls, in {names}: {capture.RETURN_THE_VALUE}", "unsupported")
+    refused = sizes.admit_small_sizes(compilation.symbols, trial)
     compilation.write(request.path, request.target)
     return refused
 

@@ -7,7 +7,7 @@ A NODE has a "kind", and what that kind needs:
     tensor, number      "name", of an input or an output of the artifact
     literal             "value"
     tuple, list         "items"
-    dict                "items", "keys"
+    dict                "items", "keys", "ordered"
     namedtuple          "items", "keys", "module", "class"
     registered          "items", "context", "module", "class": a class in PyTorch's pytree registry
 
@@ -52,7 +52,7 @@ def _container(spec: pytree.TreeSpec) -> Node:
     if spec.type in (tuple, list):
         return {"kind": spec.type.__name__}
     if spec.type in (dict, OrderedDict):
-        return {"kind": "dict", "keys": literal(spec.context)}
+        return {"kind": "dict", "keys": literal(spec.context), "ordered": spec.type is OrderedDict}
     owner = spec.context if spec.type is namedtuple else spec.type
     origin = {"module": owner.__module__, "class": owner.__qualname__}
     if spec.type is namedtuple:

@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 
 from tare._error import Error
 from tare._graph import SYMBOL_MAX, Graph, Size
-from tare._torch.capture import resized
+from tare._torch.capture import resized, restoring
 from tare._torch.symbols import declared_size
 
 Sizes = dict[Any, int]  # by SymPy symbol
@@ -145,6 +145,12 @@ def _agree(result: Any, reference: Any) -> bool:
     return bool(torch.allclose(result, reference, rtol=0, atol=tolerance, equal_nan=True))
 
 
+def _all_agree(results: list[Any] | None, references: list[Any] | None) -> bool | None:
+    if results is None or references is None:
+        return None if results is references else False
+    return len(results) == len(references) and all(map(_agree, results, references))
+
+
 @dataclass
 class Trial:
     """Compares a decomposed program with its source, the module if there is one and else the original program."""
@@ -154,22 +160,25 @@ class Trial:
     fakes: Sequence[Any]  # the user's inputs, flat
     examples: Sequence[Any]  # the same, or None for each
     source: Callable[..., Any]  # of the flat inputs
+    module: torch.nn.Module | None
 
-    def _input(self, fake: Any, example: Any, sizes: Sizes) -> Any:
+    def _input(self, fake: Any, example: Any, sizes: Sizes, seed: int) -> Any:
         if not isinstance(fake, torch.Tensor):
             return fake
         shape = [size if isinstance(size, int) else int(size.node.expr.subs(sizes)) for size in fake.shape]
         if fake.is_floating_point():  # an example of zeros would hide most differences
-            return torch.rand(shape, generator=torch.Generator().manual_seed(0)).to(fake.dtype)
+            return torch.rand(shape, generator=torch.Generator().manual_seed(seed)).to(fake.dtype)
         if example is None:
             return torch.zeros(shape, dtype=fake.dtype)
         for axis, size in enumerate(shape):
             example = resized(example, axis, size)
         return example.clone()
 
-    def _outcome(self, function: Callable[..., Any], sizes: Sizes) -> list[Any] | None:
+    def _outcome(self, function: Callable[..., Any], sizes: Sizes, seed: int = 0) -> list[Any] | None:
         try:
-            inputs = [self._input(*pair, sizes) for pair in zip(self.fakes, self.examples, strict=True)]
+            inputs = [
+                self._input(fake, example, sizes, seed) for fake, example in zip(self.fakes, self.examples, strict=True)
+            ]
             # The device is for its side effect: under a function mode, nn.Transformer takes the path that was traced.
             with torch.no_grad(), torch.device("cpu"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -181,10 +190,18 @@ class Trial:
         """None if both fail, as when an example's index is beyond a table that was cut short."""
         traced = torch.fx.Interpreter(self.program.graph_module)
         results = self._outcome(lambda *inputs: traced.run(*self.state, *inputs, enable_io_processing=False), sizes)
-        references = self._outcome(self.source, sizes)
-        if results is None or references is None:
-            return None if results is references else False
-        return len(results) == len(references) and all(map(_agree, results, references))
+        with restoring(self.module):
+            references = self._outcome(self.source, sizes)
+        return _all_agree(results, references)
+
+    def remembers(self, symbols: Mapping[Any, Symbol]) -> bool:
+        """Whether a call of the source changes the result of the next."""
+        sizes = {key: symbol.example for key, symbol in symbols.items()}
+        with restoring(self.module):
+            alone = self._outcome(self.source, sizes)
+        with restoring(self.module):
+            self._outcome(self.source, sizes, seed=1)
+            return _all_agree(self._outcome(self.source, sizes), alone) is False
 
 
 def admit_small_sizes(symbols: Mapping[Any, Symbol], trial: Trial) -> list[str]:

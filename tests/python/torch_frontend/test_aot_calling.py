@@ -2,6 +2,8 @@
 
 import dataclasses
 import re
+from collections import OrderedDict
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +36,7 @@ class Nested(torch.nn.Module):
         return {
             "pair": Pair((x * scale).clamp(min=floor), pair.left - pair.right),
             "record": Record(record.total + first + rest[0]),
-            "others": [x, x, x.max(1), x.shape[0] * 2, None, "text", x.to(torch.bfloat16), x > 0],
+            "others": [x, x, x.max(1), x.shape[0] * 2, None, "text", x.to(torch.bfloat16), OrderedDict(sign=x > 0)],
         }
 
 
@@ -70,6 +72,8 @@ def test_a_call_may_be_spelled_in_other_ways(model):
     (x, parts, extra), kwargs = examples(3)
     strided = torch.randn(3, 3, requires_grad=True).t()
     assert_like_eager(model, Nested(), x, dict(reversed(parts.items())), strided, mask=None, **kwargs)
+    foreign = SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
+    assert model(foreign, parts, extra, **kwargs)["others"][0].equal(x)
     assert not model(x.requires_grad_(), parts, extra, **kwargs)["others"][0].requires_grad
 
 

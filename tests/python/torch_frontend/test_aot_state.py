@@ -63,25 +63,30 @@ def test_a_wrapped_module(tmp_path, wrap):
             assert_like_eager(model, Tied(seed), ids=IDS)
 
 
-def test_writes_to_temporaries_and_reads_of_data(tmp_path):
+def test_what_only_looks_like_state(tmp_path):
     def forward(module, x):
         y = x + module.bias.data
         y[0] = 1
         module.last = y  # never read
-        return y.mul_(2)
+        if module.cached is None:
+            module.cached = torch.arange(2.0)
+        return module.recurrent(y.mul_(2) + module.cached)[0]
 
-    module = Lambda(forward, bias=torch.randn(2))
+    module = Lambda(forward, bias=torch.randn(2), cached=None, recurrent=nn.RNN(2, 2))
     with load(module, tmp_path, args=(torch.ones(3, 2),)) as model:
+        assert module.cached is None
+        model.update(module.state_dict() | {"recurrent._extra_state": {"version": 2}})
         assert_like_eager(model, module, torch.randn(3, 2))
 
 
 def doing(statement):
     def forward(self, x):
-        exec(statement, {"self": self, "x": x[0], "inputs": x, "nn": nn})
-        return x[0] + self.count + self.scale + self.plain
+        exec(statement, names := {"self": self, "x": x[0], "inputs": x, "nn": nn})
+        return names["x"] + self.count + self.scale + self.plain
 
     module = Lambda(forward, count=torch.ones(2), scale=nn.Parameter(torch.ones(2)), norm=nn.BatchNorm1d(2))
-    module.plain = torch.ones(2)
+    module.plain, module.history, module.unlisted = torch.ones(2), [], [nn.Linear(2, 2)]
+    module.register_buffer("empty", None)
     return module
 
 
@@ -95,6 +100,11 @@ def doing(statement):
         ("self.scale.data.mul_(2)", 'writes to the weight "scale"'),
         ("self.plain = self.plain + 1", 'assigns the attribute "plain"'),
         ("self.register_buffer('new', x * 2)", 'creates the buffer "new"'),
+        ("self.history.append(x); x = sum(self.history)", 'keeps state between calls, in "history"'),
+        ("x = self.last = x + getattr(self, 'last', 0)", 'keeps state between calls, in "last"'),
+        ("self.empty = x", 'creates the buffer "empty"'),
+        ("x = self.unlisted[0](x)", "nn.ModuleList"),
+        ("x.unsqueeze_(0)", "changes the shape of an input"),
         ("self.norm(x)", "call eval()"),
         ("x.relu_()", 'writes to its input "x_0"'),
         ("x[0].zero_()", 'writes to its input "x_0"'),
@@ -109,6 +119,7 @@ def test_refusals(tmp_path, statement, message):
         tare.compile(module, tmp_path / "model.so", args=([x],))
     assert list(tmp_path.iterdir()) == []
     assert x.eq(-1).all()
+    assert module.history == []
     assert_like_eager(module.state_dict, doing(statement).state_dict)
 
 
