@@ -18,7 +18,7 @@ CLASSIFIERS = {
     "convnext_tiny": (64, {}),
     "densenet121": (64, {}),
     "efficientnet_b0": (64, {}),
-    "efficientnet_v2_s": (64, {}),
+    "efficientnet_v2_s": (160, {}),  # with fewer pixels in its statistics, eager itself is 3% from float64
     "googlenet": (64, {"init_weights": False, "transform_input": True}),
     "inception_v3": (96, {"init_weights": False, "aux_logits": False}),
     "maxvit_t": (224, {}),
