@@ -24,8 +24,8 @@ enum {
 };
 
 /* Waking a thread takes tens of microseconds, so a worker spins through the serial steps of a run, and for a moment
- * after the run in case another follows. */
-enum { SPIN_IN_RUN_NS = 1000000, SPIN_BETWEEN_RUNS_NS = 100000, PAUSES_PER_LOOK = 64, CACHE_LINE = 64 };
+ * after the run in case another follows: long enough for a Python caller whose caches the run has emptied. */
+enum { SPIN_IN_RUN_NS = 1000000, SPIN_BETWEEN_RUNS_NS = 500000, PAUSES_PER_LOOK = 64, CACHE_LINE = 64 };
 
 typedef struct worker {
     pthread_t thread;

@@ -17,6 +17,8 @@ from tare._torch.interface import VERSION, Node, context_literal, literal
 
 Arrays = Mapping[str, NDArray[Any]]
 
+_NOT_TENSORS = (type(None), int, float, str, tuple, list, dict)
+
 
 def _value(stored: Any) -> Any:
     if isinstance(stored, dict):
@@ -62,7 +64,7 @@ def _summary(given: Any) -> str:
 
 def _gather(node: Node, given: Any, place: str, inputs: dict[str, Any]) -> None:
     if node["kind"] == "tensor":
-        if given is None or isinstance(given, int | float | str | tuple | list | dict):
+        if isinstance(given, _NOT_TENSORS):
             raise Error(f'argument "{place}": expected a tensor, got {_summary(given)}')
         inputs[node["name"]] = given
     elif node["kind"] == "literal":
@@ -81,7 +83,7 @@ def _gather(node: Node, given: Any, place: str, inputs: dict[str, Any]) -> None:
 
 
 def _as_tensor(array: NDArray[Any]) -> torch.Tensor:
-    if array.dtype.name == "bfloat16" or array.dtype.names:
+    if array.dtype.kind == "V":  # NumPy has no bf16 of its own
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
