@@ -88,14 +88,23 @@ typedef struct tare_abi_buffer {
     const int32_t *below;
 } tare_abi_buffer;
 
+/* What a profile says of a step. */
+typedef struct tare_abi_work {
+    tare_abi_dim_index operations; /* arithmetic ones; a multiply-add is two */
+    tare_abi_dim_index bytes;      /* of its buffers that it reads or writes, each counted once */
+    const char *function;          /* the name of `run` among the artifact's local symbols */
+    const char *shapes;            /* as in "[#, 384] x [384, 64]", where each # stands for the next of `sizes` */
+    const tare_abi_dim_index *sizes;
+} tare_abi_work;
+
 typedef struct tare_abi_step {
     void (*run)(const tare_abi_call *call);
     /* Null if the step needs none. `dims` is as in tare_abi_call. */
     tare_abi_scratch (*scratch)(const int64_t *dims, int32_t threads);
-    const char *kind;              /* "loops", "copy", "gemm", "conv", "attention" or "pack" */
-    const char *name;              /* of the model's node that it came from */
-    const char *note;              /* why a copy was needed, or "" */
-    tare_abi_dim_index operations; /* arithmetic operations, for profiles */
+    const char *kind; /* "loops", "copy", "gemm", "conv", "attention" or "pack" */
+    const char *name; /* of the model's node that it came from */
+    const char *note; /* why a copy was needed, or "" */
+    tare_abi_work work;
     int32_t buffer_count, dim_count, check_count;
     const int32_t *buffers; /* rows of the program's `buffers` */
     const tare_abi_dim_index *dims;

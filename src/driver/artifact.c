@@ -18,7 +18,10 @@
 
 /* Integer tensors wrap when they overflow. Warnings about generated code are of no use to whoever set $CC. */
 #define GENERATED_FLAGS "-fwrapv -w -I. -pipe"
-#define LINK_FLAGS "-shared -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack,--version-script=" EXPORTS_FILE " -lm"
+
+/* The runtime loads a nameless copy, so a profiler can find the symbols only by the build id. */
+#define LINK_FLAGS                                                                                                     \
+    "-shared -Wl,--build-id,--gc-sections,--as-needed,-z,defs,-z,noexecstack,--version-script=" EXPORTS_FILE " -lm"
 
 static const char exports[] = "{ global: " TARE_ABI_SYMBOL "; local: *; };\n";
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "emit/function.h"
+#include "emit/work.h"
 #include "tare/abi.h"
 
 int tare_end_row(tare_rows *rows) {
@@ -52,32 +53,32 @@ int tare_constant_row(tare_dim_table *table, const char *expression) {
     return shared_row(table, "CONSTANT", expression);
 }
 
-static int operation_row(tare_dim_table *table, const char *op, int left, int right) {
+int tare_operation_row(tare_dim_table *table, const char *op, int left, int right) {
     return shared_row(table, op, tare_arena_format(table->rows.text.arena, "%d, %d", left, right));
 }
 
 static int atom_row(tare_dim_table *table, const tare_atom *atom) {
     static const char *const ops[] = {"SYMBOL", "FLOOR_DIVIDE", "MIN", "MAX"};
-    if (atom->kind == TARE_ATOM_SYMBOL) return operation_row(table, ops[atom->kind], atom->symbol, 0);
+    if (atom->kind == TARE_ATOM_SYMBOL) return tare_operation_row(table, ops[atom->kind], atom->symbol, 0);
     int left = tare_dim_row(table, atom->left);
-    return operation_row(table, ops[atom->kind], left, tare_dim_row(table, atom->right));
+    return tare_operation_row(table, ops[atom->kind], left, tare_dim_row(table, atom->right));
 }
 
 static int term_row(tare_dim_table *table, const tare_term *term) {
     int row = TARE_NONE;
     for (int i = 0; i < term->degree; i++) {
         int factor = atom_row(table, term->factors[i]);
-        row = i == 0 ? factor : operation_row(table, "MULTIPLY", row, factor);
+        row = i == 0 ? factor : tare_operation_row(table, "MULTIPLY", row, factor);
     }
     if (row != TARE_NONE && term->coefficient == 1) return row;
     int coefficient = tare_constant_row(table, tare_c_integer(table->rows.text.arena, term->coefficient));
-    return row == TARE_NONE ? coefficient : operation_row(table, "MULTIPLY", row, coefficient);
+    return row == TARE_NONE ? coefficient : tare_operation_row(table, "MULTIPLY", row, coefficient);
 }
 
 int tare_dim_row(tare_dim_table *table, tare_dim dim) {
     int row = dim->term_count == 0 ? tare_constant_row(table, "0") : term_row(table, &dim->terms[0]);
     for (int i = 1; i < dim->term_count; i++)
-        row = operation_row(table, "ADD", row, term_row(table, &dim->terms[i]));
+        row = tare_operation_row(table, "ADD", row, term_row(table, &dim->terms[i]));
     return row;
 }
 
@@ -152,11 +153,11 @@ static void add_step(program_printer *p, const tare_step *step) {
     const char *buffers = buffer_rows(p, &f.buffers);
     const char *dims = tare_emit_indices(p->e, &dim_rows);
     const char *subjects = tare_emit_array(p->e, "const char *", &checks);
-    TARE_ADD_ROW(&p->steps, "{%s, %s, \"%s\", %s, %s, %d, %d, %d, %d, %s, %s, %s}", name,
+    const char *work = tare_emit_work(p->e, p->program, step, name, p->dims);
+    TARE_ADD_ROW(&p->steps, "{%s, %s, \"%s\", %s, %s, %s, %d, %d, %d, %s, %s, %s}", name,
                  f.has_scratch ? tare_arena_format(arena, "%s_scratch", name) : "0", step->kind,
-                 tare_c_string(arena, step->name), tare_c_string(arena, step->note),
-                 tare_dim_row(p->dims, step->operations), f.buffers.count, f.dims.count, f.checks.count, buffers, dims,
-                 subjects);
+                 tare_c_string(arena, step->name), tare_c_string(arena, step->note), work, f.buffers.count,
+                 f.dims.count, f.checks.count, buffers, dims, subjects);
 }
 
 const char *tare_emit_program(tare_emitter *e, const tare_program *program, tare_dim_table *dims,

@@ -36,6 +36,9 @@ typedef struct tare_dim_table {
 int tare_dim_row(tare_dim_table *table, tare_dim dim);
 int tare_constant_row(tare_dim_table *table, const char *expression);
 
+/* `op` is the end of a name of abi.h, such as "ADD". */
+int tare_operation_row(tare_dim_table *table, const char *op, int left, int right);
+
 /* Returns the name of an array of one tare_abi_program. `dims` and `guards` may have rows already. */
 const char *tare_emit_program(tare_emitter *e, const tare_program *program, tare_dim_table *dims,
                               const tare_rows *guards);

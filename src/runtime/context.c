@@ -203,7 +203,8 @@ static tare_status execute(tare_context *context, const tare_generation *generat
                               .constants = model->artifact->constants,
                               .workspace = context->workspace ? context->workspace : nowhere,
                               .pool = model->pool,
-                              .debug_ledger = model->debug_plan ? context->ledger : NULL};
+                              .debug_ledger = model->debug_plan ? context->ledger : NULL,
+                              .step_times = context->step_times};
     tare_float_mode host_mode = tare_float_mode_get();
     tare_float_mode_set(TARE_FLOAT_FLUSHING);
     tare_pool_enter(model->pool);
@@ -250,6 +251,14 @@ const int64_t *tare_context_output_shape(const tare_context *context, size_t ind
 
 size_t tare_context_output_bytes(const tare_context *context, size_t index) {
     return has_output(context, index) ? (size_t)tare_request_output_bytes(&context->request, (int32_t)index) : 0;
+}
+
+void tare_context_time_steps(tare_context *context, int64_t *nanoseconds) {
+    context->step_times = nanoseconds;
+}
+
+const int64_t *tare_context_dims(const tare_context *context) {
+    return context->request.plan.dims;
 }
 
 static tare_status run(tare_context *context, bool staged, const tare_tensor *inputs, size_t input_count,

@@ -73,3 +73,38 @@ def test_made_up_dims_and_indices_suit_the_model(cli):
     inputs, outputs = {"ids": (TensorProto.INT64, ["batch", "length"])}, {"y": (TensorProto.FLOAT, None)}
     small_model.write_graph(cli.folder / "m.onnx", nodes, inputs, outputs, values)
     assert report(cli, "bench", "m.onnx")["dims"] == {"batch": 1, "length": 16}
+
+
+def test_a_profile_accounts_for_each_step(cli):
+    nodes = [
+        helper.make_node("Gather", ["table", "ids"], ["rows"], name="lookup"),
+        helper.make_node("MatMul", ["rows", "matrix"], ["product"], name="project\x1b"),
+        helper.make_node("Softmax", ["product"], ["y"], name="normalize"),
+    ]
+    values = {"table": np.ones((1000, 32), "f4"), "matrix": np.ones((32, 64), "f4")}
+    inputs, outputs = {"ids": (TensorProto.INT64, ["batch"])}, {"y": (TensorProto.FLOAT, None)}
+    small_model.write_graph(cli.folder / "m.onnx", nodes, inputs, outputs, values)
+    cli("compile", "m.onnx", "-o", "m.so")
+    options = ["bench", "m.so", "--dim", "batch=5", "--threads", "2", "--profile"]
+
+    profile = report(cli, *options)["profile"]
+    _, lookup, product, softmax = profile["steps"]
+    assert [(step["kind"], step["name"], step["shapes"]) for step in profile["steps"]] == [
+        ("loops", "lookup", "[5]"),  # checks the indices
+        ("loops", "lookup", "[5, 32]"),
+        ("gemm", "project\x1b", "[5, 32] x [32, 64]"),
+        ("loops", "normalize", "[5] rows of [64]"),
+    ]
+    assert lookup["bytes"] == 5 * 8 + 2 * 5 * 32 * 4  # the rows that it reads, and not the whole table
+    assert product["operations"] == 2 * 5 * 32 * 64
+    assert 0 <= product["bytes"] - (5 * 32 + 32 * 64 + 5 * 64) * 4 <= 64  # packing adds a vector
+    assert softmax["bytes"] == 2 * 5 * 64 * 4
+    assert all(step["ms"] >= 0 for step in profile["steps"])
+    assert min(product["ms"], profile["peak_gflops"], profile["peak_gb_per_s"]) > 0
+    assert f"{softmax['function']}\0".encode() in (cli.folder / "m.so").read_bytes()
+
+    rows = [line.split() for line in cli(*options).stdout.splitlines()]
+    assert ["2", "gemm", "project?"] in [[row[0], row[5], row[-1]] for row in rows if len(row) > 6]
+    summary = {row[5]: (row[0], row[2]) for row in rows[-4:-1]}
+    assert (summary["loops"][0], summary["gemm"][0], summary["all"]) == ("3", "1", ("4", "100.0%"))
+    assert rows[-1][-1] == "peaks"

@@ -182,7 +182,7 @@ static const tare_abi_buffer buffers[] = {
 static const tare_abi_step steps[] = {
     STEP(gather, BUFFERS(IDS, MATRIX, GATHERED), .dim_count = 1, .dims = LIST(BATCH), .scratch = gather_scratch,
          .check_count = 1, .checks = NAMES("input \"ids\"")),
-    STEP(multiply, BUFFERS(GATHERED, X, PRODUCT, HOOK), .dim_count = 1, .dims = LIST(BATCH), .operations = SQUARE),
+    STEP(multiply, BUFFERS(GATHERED, X, PRODUCT, HOOK), .dim_count = 1, .dims = LIST(BATCH), .work.operations = SQUARE),
     STEP(add, BUFFERS(PRODUCT, BIAS, MIXED, PICKED, ONE, Y), .dim_count = 1, .dims = LIST(BATCH)),
     STEP(echo, BUFFERS(TEXT, HEAD), .dim_count = 1, .dims = LIST(HALF)),
 };
