@@ -78,6 +78,18 @@ tare_abi_scratch tare_conv_scratch(tare_conv_shape shape, int32_t threads);
 void tare_conv(const tare_abi_call *call, tare_conv_shape shape, const float *image, const float *packed, float *output,
                const tare_epilogue *epilogue);
 
+/* ---- The same for a 3 x 3 filter in one group, with no stride or dilation, in a quarter of the multiplications ----
+ *
+ * An output's rounding error is in proportion to the inputs of its whole 4 x 4 patch, and so is the reach of a NaN. */
+
+/* Fills all TARE_WINOGRAD_PACKED_BYTES(input_channels, output_channels) bytes of `packed`. */
+void tare_winograd_pack(const tare_abi_call *call, int64_t input_channels, int64_t output_channels, const float *filter,
+                        float *packed);
+
+tare_abi_scratch tare_winograd_scratch(tare_conv_shape shape, int32_t threads);
+void tare_winograd(const tare_abi_call *call, tare_conv_shape shape, const float *image, const float *packed,
+                   float *output, const tare_epilogue *epilogue);
+
 /* ---- Attention, which never holds all the scores ---- */
 
 typedef struct tare_attention_shape {

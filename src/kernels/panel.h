@@ -44,6 +44,11 @@ TARE_INLINE int64_t tare_prefetches(int64_t vectors, int64_t depth) {
     return tare_divide_up(vectors * depth * (int64_t)sizeof(tare_vec), 2 * TARE_CACHE_LINE);
 }
 
+/* The step with which that many prefetches cover `elements`, or as many of them as they can. */
+TARE_INLINE int64_t tare_ahead_step(int64_t elements, int64_t prefetches) {
+    return tare_least(tare_divide_up(elements * (int64_t)sizeof(float), tare_most(prefetches, 1)), TARE_CACHE_LINE);
+}
+
 /* Bytes by which a prefetch leads the reading of a right side that is used only once. 4,096 is already slower. */
 #define TARE_STREAM_LEAD 1024
 

@@ -93,7 +93,7 @@ static void aim_prefetch(const worker *w, int64_t next_panel, int64_t next_k, ta
         panel_place next = place_of(w->plan, next_panel);
         int64_t elements = tare_least(layout->depth - next_k, layout->depth_block) * layout->taps * next.count;
         panel->ahead = (uintptr_t)(w->right + tare_layout_offset(layout, next.first, next.count, next_k));
-        panel->ahead_step = tare_least(tare_divide_up(elements * (int64_t)sizeof(float), prefetches), TARE_CACHE_LINE);
+        panel->ahead_step = tare_ahead_step(elements, prefetches);
     }
 }
 
