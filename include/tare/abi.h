@@ -101,7 +101,7 @@ typedef struct tare_abi_step {
     void (*run)(const tare_abi_call *call);
     /* Null if the step needs none. `dims` is as in tare_abi_call. */
     tare_abi_scratch (*scratch)(const int64_t *dims, int32_t threads);
-    const char *kind; /* "loops", "copy", "gemm", "conv", "attention" or "pack" */
+    const char *kind; /* "loops", "copy", "gemm", "conv", "winograd", "attention" or "pack" */
     const char *name; /* of the model's node that it came from */
     const char *note; /* why a copy was needed, or "" */
     tare_abi_work work;

@@ -31,6 +31,12 @@ typedef struct tare_fixed_input {
     const void *data;
 } tare_fixed_input;
 
+enum {
+    /* Computes each convolution directly. Winograd's method is faster for some 3 x 3 filters, but makes them four times
+     * as large in memory, and rounds a little more. */
+    TARE_COMPILE_NO_WINOGRAD = 1
+};
+
 /* Zero it and set `size`; zero is every field's default. All that it points to is read only during the call. */
 typedef struct tare_compile_options {
     size_t size; /* sizeof(tare_compile_options) */
@@ -42,6 +48,7 @@ typedef struct tare_compile_options {
     const char *emit_folder; /* is made if missing, and gets the graph after each pass and the generated source */
     tare_ledger *ledger;     /* is charged for the compiler's memory until the call returns */
     const char *interface;   /* is kept in the artifact as it is, for tare_model_interface */
+    uint64_t flags;          /* any of TARE_COMPILE_*, joined by | */
 } tare_compile_options;
 
 /* Writes the artifact, and its weights beside it: "OUT.so" and "OUT.safetensors". A failure leaves earlier files of
@@ -52,8 +59,8 @@ TARE_API tare_status tare_compile_onnx(const char *onnx_path, const char *artifa
 /* Writes the weights of an ONNX file as a safetensors file that `model` accepts. The ONNX file must have the structure
  * of the one that `model` was compiled from; its weights may be named and numbered differently. It runs no C compiler.
  *
- * `options` may be null. If `model` was compiled with fixed inputs, they must be given again. `target` and
- * `emit_folder` play no part. */
+ * `options` may be null. If `model` was compiled with fixed inputs, they must be given again. `target`,
+ * `emit_folder` and `flags` play no part. */
 TARE_API tare_status tare_extract_weights(const char *onnx_path, const struct tare_model *model,
                                           const char *weights_path, const tare_compile_options *options);
 

@@ -19,13 +19,15 @@ static tare_dim_range *parse_dims(PyObject *dims) {
 PyObject *compile_onnx(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *onnx_path, *artifact_path;
     PyObject *dims;
+    int winograd;
     tare_compile_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "yyO!sO&", &onnx_path, &artifact_path, &PyTuple_Type, &dims, &options.target,
-                          convert_ledger, &options.ledger)) {
+    if (!PyArg_ParseTuple(arguments, "yyO!spO&", &onnx_path, &artifact_path, &PyTuple_Type, &dims, &options.target,
+                          &winograd, convert_ledger, &options.ledger)) {
         return NULL;
     }
     tare_dim_range *ranges = parse_dims(dims);
     if (!ranges) return NULL;
+    options.flags = winograd ? 0 : TARE_COMPILE_NO_WINOGRAD;
     options.dims = ranges;
     options.dim_count = (size_t)PyTuple_Size(dims);
 

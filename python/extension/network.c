@@ -143,13 +143,15 @@ static PyObject *network_compile(PyObject *object, PyObject *arguments) {
     network_object *self = (network_object *)object;
     const char *path;
     PyObject *mapping;
+    int winograd;
     tare_compile_options options = {.size = sizeof options};
     held_tensors weights = {0};
-    if (!PyArg_ParseTuple(arguments, "ysOs", &path, &options.target, &mapping, &options.interface) ||
+    if (!PyArg_ParseTuple(arguments, "yspOs", &path, &options.target, &winograd, &mapping, &options.interface) ||
         !convert_ledger(self->ledger, &options.ledger) ||
         (mapping != Py_None && !hold_tensors(mapping, "weight", &weights))) {
         return NULL;
     }
+    options.flags = winograd ? 0 : TARE_COMPILE_NO_WINOGRAD;
     PyObject *result = NULL;
     tare_network *network = open_network(object);
     if (network) {

@@ -40,18 +40,21 @@ def compile(
     dynamic_shapes: Any = None,
     dims: Mapping[str, tuple[int, int] | int] | None = None,
     target: str = "native",
+    winograd: bool = True,
 ) -> Path:
     """Compiles `source` to the artifact `path`, with its weights beside it, and returns `path`.
 
     `source` is an ONNX file, a .pt2 file, an ExportedProgram, or a PyTorch module, for which `args`, `kwargs` and
     `dynamic_shapes` are as in torch.export.export. Dynamic dims stay dynamic; `dims` narrows named ones to (min, max),
-    both included, or to one size. `target` is "native", "avx512", "avx2", "neon" or "generic". A failure leaves earlier
-    files as they were.
+    both included, or to one size. `target` is "native", "avx512", "avx2", "neon" or "generic". Without `winograd`, 3x3
+    filters keep their size in memory, and are slower. A failure leaves earlier files as they were.
     """
     if dims is not None and not isinstance(dims, Mapping):
         raise Error(f"dims: expected a mapping of name to (min, max), got {dims!r}")
     ranges = tuple(_dim_range(name, bounds) for name, bounds in (dims or {}).items())
     artifact, target = encoded_path("path", path), checked_name("target", target)
+    if not isinstance(winograd, bool):
+        raise Error(f"winograd: expected True or False, got {winograd!r}")
     if not (is_path(source) or _is_module(source) or _is_program(source)):
         raise Error(f"source: expected a path, a PyTorch module or an ExportedProgram, got {type(source).__name__}")
     if not _is_module(source) and not (args is None and kwargs is None and dynamic_shapes is None):
@@ -61,9 +64,9 @@ def compile(
         require_torch("compiling a .pt2 file")
         from tare._torch.export import Request, compile_request
 
-        request = Request(source, os.fsdecode(path), args, kwargs, dynamic_shapes, ranges, target)
+        request = Request(source, os.fsdecode(path), args, kwargs, dynamic_shapes, ranges, target, winograd)
         del source, args, kwargs, dynamic_shapes  # an error's traceback keeps this frame
         compile_request(request)
     else:
-        _native.compile_onnx(encoded_path("source", source), artifact, ranges, target, current_ledger())
+        _native.compile_onnx(encoded_path("source", source), artifact, ranges, target, winograd, current_ledger())
     return Path(os.fsdecode(path))

@@ -171,11 +171,21 @@ class Graph:
         self._apply_for(0, "output", name, value)
 
     def compile(
-        self, path: StrPath, *, target: str = "native", weights: Mapping[str, Any] | None = None, interface: str = ""
+        self,
+        path: StrPath,
+        *,
+        target: str = "native",
+        winograd: bool = True,
+        weights: Mapping[str, Any] | None = None,
+        interface: str = "",
     ) -> None:
         """Writes the artifact, and `weights` beside it unless that is None."""
         self._network.compile(
-            encoded_path("path", path), checked_name("target", target), weights, checked_name("interface", interface)
+            encoded_path("path", path),
+            checked_name("target", target),
+            winograd,
+            weights,
+            checked_name("interface", interface),
         )
 
     # ---- Sizes ----

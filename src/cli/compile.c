@@ -4,6 +4,8 @@
 static const tare_option output = {"-o", TARE_OPTION_PATH, "OUT.so", "the artifact to write", .required = true};
 static const tare_option target = {"--target", TARE_OPTION_CHOICE, "native|avx512|avx2|neon|generic",
                                    .help = "the instruction set (default: native, the best of this CPU)"};
+static const tare_option no_winograd = {"--no-winograd", TARE_OPTION_FLAG,
+                                        .help = "keep 3x3 filters at their size, though that is slower"};
 static const tare_option emit = {"--emit", TARE_OPTION_PATH, "DIR",
                                  .help = "keep the graph after each pass, and the generated source"};
 
@@ -11,6 +13,7 @@ static void run(const tare_arguments *arguments) {
     tare_compile_options options = tare_compile_options_from(arguments);
     options.target = tare_setting_text(arguments, &target);
     options.emit_folder = tare_setting_text(arguments, &emit);
+    if (tare_setting_text(arguments, &no_winograd)) options.flags |= TARE_COMPILE_NO_WINOGRAD;
     const char *artifact = tare_setting_text(arguments, &output);
     if (tare_is_exported_program(arguments->model)) {
         tare_compile_in_python(arguments->arena, arguments->model, artifact, &options);
@@ -26,5 +29,6 @@ const tare_command tare_compile_command = {
         "Dynamic dims stay dynamic. It runs the C compiler `cc`, or $CC. A failure leaves earlier files as they are.\n"
         "A MODEL.pt2, from torch.export.save, needs Python with tare-ml and torch.",
     .example = "model.onnx -o model.so --dim batch=1:512",
-    .options = (const tare_option *const[]){&output, &tare_range_option, &tare_const_option, &target, &emit, NULL},
+    .options = (const tare_option *const[]){&output, &tare_range_option, &tare_const_option, &target, &no_winograd,
+                                            &emit, NULL},
     .run = run};

@@ -37,7 +37,8 @@ void tare_compile_in_python(tare_arena *arena, const char *source, const char *a
         tare_raise(TARE_UNSUPPORTED, "--const and --emit are for ONNX files, and \"%s\" is not one", source);
     }
     const char *target = options->target ? options->target : "native";
-    const char *start[] = {interpreter(arena), "-c", script, source, artifact, target};
+    const char *convolution = options->flags & TARE_COMPILE_NO_WINOGRAD ? "direct" : "winograd";
+    const char *start[] = {interpreter(arena), "-c", script, source, artifact, target, convolution};
     const char **words = TARE_NEW(arena, const char *, TARE_COUNT_OF(start) + options->dim_count + 1);
     memcpy((void *)words, (const void *)start, sizeof start);
     for (size_t i = 0; i < options->dim_count; i++) {

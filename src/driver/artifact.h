@@ -10,6 +10,7 @@ typedef struct tare_artifact_options {
     const char *structure;   /* null for "" */
     const char *interface;   /* null for "" */
     const char *emit_folder; /* null, or where the text of each stage is kept */
+    bool no_winograd;
 } tare_artifact_options;
 
 /* Returns the path of the artifact, which is inside `work_folder`. */

@@ -11,6 +11,9 @@
 tare_status tare_job_run(tare_job *job, const tare_compile_options *options, void (*body)(void *context),
                          void *context) {
     TARE_RETURN_IF_FAILED(tare_options_read("tare_compile_options", options, &job->options, sizeof job->options));
+    if (job->options.flags & ~(uint64_t)TARE_COMPILE_NO_WINOGRAD) {
+        return tare_fail(TARE_UNSUPPORTED, "tare_compile_options sets a flag that this version of Tare lacks");
+    }
     if (job->options.emit_folder && !*job->options.emit_folder) job->options.emit_folder = NULL;
     TARE_RETURN_IF_FAILED(tare_arena_create(job->options.ledger, &job->arena));
     tare_status status = tare_try(body, context);
@@ -85,7 +88,8 @@ void tare_job_compile(const tare_job *job, const tare_graph *graph, const char *
     tare_artifact_options options = {.target = job->options.target,
                                      .structure = structure,
                                      .interface = job->options.interface,
-                                     .emit_folder = job->options.emit_folder};
+                                     .emit_folder = job->options.emit_folder,
+                                     .no_winograd = job->options.flags & TARE_COMPILE_NO_WINOGRAD};
     const char *built = tare_build_artifact_in(graph, work_folder, &options);
     if (!weights) {
         tare_publish_file(built, job->output_path);

@@ -9,7 +9,7 @@ static const struct {
     const tare_graph *(*run)(const tare_graph *graph);
 } passes[] = {
     {"simplify", tare_simplify}, {"attention", tare_match_attention}, {"layout", tare_sink_permutes},
-    {"simplify", tare_simplify}, {"pack", tare_insert_packs},
+    {"simplify", tare_simplify}, {"winograd", tare_choose_winograd},  {"pack", tare_insert_packs},
 };
 
 typedef struct pipeline {
@@ -50,6 +50,7 @@ tare_generated tare_generate(const tare_graph *graph, const tare_pipeline_option
     pipeline p = {graph->dims->arena, options, 0};
     check_graph(&p, "import", graph);
     for (size_t i = 0; i < TARE_COUNT_OF(passes); i++) {
+        if (passes[i].run == tare_choose_winograd && options->no_winograd) continue;
         graph = passes[i].run(graph);
         check_graph(&p, passes[i].name, graph);
     }

@@ -12,6 +12,7 @@ typedef struct tare_pipeline_options {
     const char *target;    /* a named target, never "native" */
     const char *structure; /* the importer's fingerprint */
     const char *interface; /* null for "" */
+    bool no_winograd;
 
     /* Null, or given the text of each stage under a file name such as "02-simplify.txt". It may raise. */
     void (*observe)(void *context, const char *name, const tare_text *text);

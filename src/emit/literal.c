@@ -64,6 +64,8 @@ const char *tare_c_bytes(tare_arena *arena, tare_value x) {
     case TARE_PACKED_CONV:
         return tare_arena_format(arena, "TARE_CONV_PACKED_BYTES(%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ")",
                                  groups, groups * size[1], size[0], size[2] * size[3]);
+    case TARE_PACKED_WINOGRAD:
+        return tare_arena_format(arena, "TARE_WINOGRAD_PACKED_BYTES(%" PRId64 ", %" PRId64 ")", size[1], size[0]);
     default:
         if (__builtin_mul_overflow(tare_shape_static_count(&x->shape), tare_dtype_info(x->dtype)->size, &size[0])) {
             tare_raise(TARE_INVALID, "a size overflows 64 bits");

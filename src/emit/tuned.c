@@ -110,10 +110,11 @@ static void print_conv(tare_function *f, const tare_step *step) {
                                  window->pad_before};
         tare_text_print(&sizes, ", {%s}", dim_list(f, axis, 6));
     }
-    open_with_shape(f, step->call, "tare_conv", "tare_conv_shape", tare_text_string(&sizes));
+    const char *kernel = conv->operands[1]->attributes.packing == TARE_PACKED_WINOGRAD ? "tare_winograd" : "tare_conv";
+    open_with_shape(f, step->call, kernel, "tare_conv_shape", tare_text_string(&sizes));
     print_epilogue(f, step);
     const char *image = pointer(f, &step->call->operands[0]);
-    tare_line(f, "tare_conv(call, shape, %s, %s, output, &epilogue);", image, pointer(f, &step->call->operands[1]));
+    tare_line(f, "%s(call, shape, %s, %s, output, &epilogue);", kernel, image, pointer(f, &step->call->operands[1]));
 }
 
 static void print_attention(tare_function *f, const tare_tuned_call *call) {
@@ -143,6 +144,11 @@ static void print_pack(tare_function *f, const tare_tuned_call *call) {
     if (call->node->attributes.packing == TARE_PACKED_GEMM) {
         const char *source = strided(f, &call->operands[0], 0, 2);
         tare_line(f, "tare_gemm_pack(call, %s, (tare_matrix)%s, %s);", dim_list(f, d, 2), source, output);
+        return;
+    }
+    if (call->node->attributes.packing == TARE_PACKED_WINOGRAD) {
+        const char *channels = dim_list(f, (tare_dim[]){d[1], d[0]}, 2);
+        tare_line(f, "tare_winograd_pack(call, %s, %s, %s);", channels, pointer(f, &call->operands[0]), output);
         return;
     }
     tare_dim groups = tare_dim_of(dims, call->node->attributes.groups);

@@ -56,7 +56,7 @@ typedef struct tare_window {
 } tare_window;
 
 /* The kernel whose layout a packed value has. */
-typedef enum tare_packing { TARE_UNPACKED, TARE_PACKED_GEMM, TARE_PACKED_CONV } tare_packing;
+typedef enum tare_packing { TARE_UNPACKED, TARE_PACKED_GEMM, TARE_PACKED_CONV, TARE_PACKED_WINOGRAD } tare_packing;
 
 /* The operands of attention, in order. */
 enum {

@@ -28,9 +28,9 @@ static tare_dtype dtype_expected(tare_value node, int position) {
     }
 }
 
-static tare_packing packing_allowed(tare_value node, int position) {
-    if (position != 1) return TARE_UNPACKED;
-    return node->op == TARE_OP_MATMUL ? TARE_PACKED_GEMM : node->op == TARE_OP_CONV ? TARE_PACKED_CONV : TARE_UNPACKED;
+static bool takes_packing(tare_value node, int position, tare_packing packing) {
+    if (packing == TARE_UNPACKED) return true;
+    return position == 1 && node->op == (packing == TARE_PACKED_GEMM ? TARE_OP_MATMUL : TARE_OP_CONV);
 }
 
 /* The axes along which an operand must have the size of the result. */
@@ -56,8 +56,7 @@ static const char *operand_fault(const tare_graph *graph, tare_value node, int p
     tare_value operand = node->operands[position];
     if (operand->id >= node->id || graph->nodes.items[operand->id] != operand) return "is not an earlier node";
     if (operand->dtype != dtype_expected(node, position)) return "has the wrong dtype";
-    tare_packing packing = operand->attributes.packing;
-    if (packing != TARE_UNPACKED && packing != packing_allowed(node, position)) return "is packed for another use";
+    if (!takes_packing(node, position, operand->attributes.packing)) return "is packed for another use";
 
     tare_axes shared = axes_shared(node, operand);
     if (shared && operand->shape.rank + (node->op == TARE_OP_UNFOLD) != node->shape.rank) return "has the wrong rank";

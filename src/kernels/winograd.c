@@ -24,17 +24,17 @@ typedef struct pack_job {
 
 static void transform_filter(const float *taps, int64_t tap_stride, int lanes, float *points, int64_t point_stride) {
     tare_vec half[INPUTS][TAPS], in[TAPS], out[INPUTS];
-    EACH (x, TAPS) {
-        EACH (y, TAPS)
-            in[y] = tare_vec_load(taps + (y * TAPS + x) * tap_stride, lanes);
+    EACH(x, TAPS) {
+        EACH(y, TAPS)
+        in[y] = tare_vec_load(taps + (y * TAPS + x) * tap_stride, lanes);
         tare_transform_taps(in, out);
-        EACH (y, INPUTS)
-            half[y][x] = out[y];
+        EACH(y, INPUTS)
+        half[y][x] = out[y];
     }
     for (int64_t y = 0; y < INPUTS; y++) {
         tare_transform_taps(half[y], out);
-        EACH (x, INPUTS)
-            tare_vec_store(points + (y * INPUTS + x) * point_stride, out[x], lanes);
+        EACH(x, INPUTS)
+        tare_vec_store(points + (y * INPUTS + x) * point_stride, out[x], lanes);
     }
 }
 
@@ -125,16 +125,16 @@ static int64_t output_row(const winograd *w, corner at) {
 TARE_INLINE void transform_pixels(const float *pixels[INPUTS][INPUTS], bool inside, int64_t channel, int lanes,
                                   float *points, int64_t point_stride) {
     tare_vec half[INPUTS][INPUTS], in[INPUTS], out[INPUTS];
-    EACH (x, INPUTS) {
-        EACH (y, INPUTS)
-            in[y] = inside || pixels[y][x] ? tare_vec_load(pixels[y][x] + channel, lanes) : (tare_vec){0};
+    EACH(x, INPUTS) {
+        EACH(y, INPUTS)
+        in[y] = inside || pixels[y][x] ? tare_vec_load(pixels[y][x] + channel, lanes) : (tare_vec){0};
         tare_transform_inputs(in, out);
-        EACH (y, INPUTS)
-            half[y][x] = out[y];
+        EACH(y, INPUTS)
+        half[y][x] = out[y];
     }
-    EACH (y, INPUTS) {
+    EACH(y, INPUTS) {
         tare_transform_inputs(half[y], out);
-        EACH (x, INPUTS) {
+        EACH(x, INPUTS) {
             TARE_OPAQUE(points);
             tare_vec_store(points, out[x], TARE_LANES);
             points += point_stride;
@@ -144,12 +144,13 @@ TARE_INLINE void transform_pixels(const float *pixels[INPUTS][INPUTS], bool insi
 
 static void transform_patch(const winograd *w, corner at, float *points) {
     const tare_conv_axis *height = &w->shape.height, *width = &w->shape.width;
-    int64_t channels = w->shape.input_channels, top = at.y - height->pad_before, left = at.x - width->pad_before;
+    int64_t channels = w->shape.input_channels;
     const float *pixels[INPUTS][INPUTS];
-    for (int64_t y = top; y < top + INPUTS; y++) {
-        for (int64_t x = left; x < left + INPUTS; x++) {
+    for (int down = 0; down < INPUTS; down++) {
+        for (int across = 0; across < INPUTS; across++) {
+            int64_t y = at.y - height->pad_before + down, x = at.x - width->pad_before + across;
             bool exists = y >= 0 && y < height->input && x >= 0 && x < width->input;
-            pixels[y - top][x - left] =
+            pixels[down][across] =
                 exists ? w->image + ((at.picture * height->input + y) * width->input + x) * channels : NULL;
         }
     }
@@ -177,7 +178,8 @@ static void multiply_points(const winograd *w, int64_t patches, tare_range colum
     panel.output = products;
     panel.output_stride = w->products.row_stride;
     int64_t tiles = tare_divide_up(patches, TARE_TILE_ROWS);
-    panel.ahead_step = tare_ahead_step(depth * width, tare_prefetches(tare_divide_up(width, TARE_LANES), tiles * depth));
+    panel.ahead_step =
+        tare_ahead_step(depth * width, tare_prefetches(tare_divide_up(width, TARE_LANES), tiles * depth));
     for (int point = 0; point < POINTS; point++) {
         panel.ahead = (uintptr_t)(point + 1 < POINTS ? panel.right.data + depth * width : next);
         tare_panel_multiply(&panel);
@@ -193,26 +195,26 @@ static void multiply_points(const winograd *w, int64_t patches, tare_range colum
 TARE_INLINE void finish_vector(const float *products, int64_t point_stride, tare_row rows[OUTPUTS][OUTPUTS],
                                int64_t height, int64_t width, int64_t column, int lanes, const tare_panel *ending) {
     tare_vec half[OUTPUTS][INPUTS], in[INPUTS], out[OUTPUTS];
-    EACH (y, INPUTS) {
-        EACH (x, INPUTS) {
+    EACH(y, INPUTS) {
+        EACH(x, INPUTS) {
             TARE_OPAQUE(products);
             in[x] = tare_vec_load(products, lanes);
             products += point_stride;
         }
         tare_transform_products(in, out);
-        EACH (x, OUTPUTS)
-            half[x][y] = out[x];
+        EACH(x, OUTPUTS)
+        half[x][y] = out[x];
     }
     for (int64_t x = 0; x < width; x++) {
         tare_transform_products(half[x], out);
         tare_sums sums;
         if (height == OUTPUTS) {
-            EACH (y, OUTPUTS)
-                sums[y][0] = out[y];
+            EACH(y, OUTPUTS)
+            sums[y][0] = out[y];
             tare_tile_finish((tare_tile){OUTPUTS, 1, lanes, rows[x], column}, sums, ending);
             continue;
         }
-        EACH (y, OUTPUTS - 1) {
+        EACH(y, OUTPUTS - 1) {
             sums[0][0] = out[y];
             if (y < height) tare_tile_finish((tare_tile){1, 1, lanes, &rows[x][y], column}, sums, ending);
         }
@@ -221,9 +223,9 @@ TARE_INLINE void finish_vector(const float *products, int64_t point_stride, tare
 
 static void finish_patch(const winograd *w, corner at, tare_range columns, const float *products) {
     tare_row rows[OUTPUTS][OUTPUTS];
-    EACH (x, OUTPUTS)
-        EACH (y, OUTPUTS)
-            rows[x][y].output = output_row(w, at) + y * w->shape.width.output + x;
+    EACH(x, OUTPUTS)
+    EACH(y, OUTPUTS)
+    rows[x][y].output = output_row(w, at) + y * w->shape.width.output + x;
     int64_t height = tare_least(w->shape.height.output - at.y, OUTPUTS);
     int64_t width = tare_least(w->shape.width.output - at.x, OUTPUTS);
     const tare_panel ending = {.output = w->output, .output_stride = w->shape.output_channels, .epilogue = w->epilogue};

@@ -16,7 +16,7 @@ static const char *objection(tare_dims *dims, tare_value node, int position, con
         return position != 0 || tare_view_is_contiguous(dims, view) ? NULL
                                                                     : "a convolution needs a dense channels-last image";
     case TARE_OP_PACK:
-        if (node->attributes.packing != TARE_PACKED_CONV) return NULL;
+        if (node->attributes.packing == TARE_PACKED_GEMM) return NULL;
         return tare_view_is_contiguous(dims, view) ? NULL : "packing needs a dense filter";
     case TARE_OP_ATTENTION:
         if (view->base->op == TARE_OP_DIM) return "attention needs its mask in memory";

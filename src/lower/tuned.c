@@ -1,4 +1,6 @@
 /* The steps that call a tuned kernel, and the split of an epilogue between that kernel and generated code. */
+#include <inttypes.h>
+
 #include "lower/lowering.h"
 
 typedef struct epilogue {
@@ -96,6 +98,20 @@ static tare_dim count_operations(tare_dims *dims, tare_value node) {
     return tare_dim_mul(dims, tare_shape_count(dims, &factors), tare_dim_add(dims, depth, depth));
 }
 
+static bool is_winograd(tare_value node) {
+    return node->op == TARE_OP_CONV && node->operands[1]->attributes.packing == TARE_PACKED_WINOGRAD;
+}
+
+static const char *kind_of(tare_value node) {
+    return node->op == TARE_OP_MATMUL ? "gemm" : is_winograd(node) ? "winograd" : tare_op_name(node->op);
+}
+
+static const char *note_for(tare_arena *arena, tare_value node) {
+    if (!is_winograd(node)) return "";
+    int64_t bytes = tare_shape_static_count(&node->operands[1]->shape) * (int64_t)sizeof(float);
+    return tare_arena_format(arena, "enlarges its filter from %" PRId64 " to %" PRId64 " bytes", bytes, 4 * bytes);
+}
+
 void tare_lower_tuned(tare_lowering *l, const tare_group *group) {
     tare_value node = group->anchor;
     epilogue e = {.group = group, .product = node};
@@ -114,9 +130,9 @@ void tare_lower_tuned(tare_lowering *l, const tare_group *group) {
     tare_kernel *rest = e.rest.count > 0 ? tare_lower_members(l, group, &e.rest) : NULL;
     if (rest) tare_kernel_schedule_epilogue(l->dims, rest);
     TARE_PUSH(l->arena, &l->program->steps,
-              (tare_step){.kind = node->op == TARE_OP_MATMUL ? "gemm" : tare_op_name(node->op),
+              (tare_step){.kind = kind_of(node),
                           .name = node->origin,
-                          .note = "",
+                          .note = note_for(l->arena, node),
                           .operations = count_operations(l->dims, node),
                           .call = call,
                           .kernel = rest});

@@ -14,7 +14,7 @@ static tare_value shared_matrix(tare_value right) {
 static tare_value insert_pack(tare_rewriter *r, tare_value node, const tare_value *operands) {
     const bool *foldable = *(const bool **)r->context;
     tare_builder *b = r->builder;
-    if (node->op == TARE_OP_CONV) {
+    if (node->op == TARE_OP_CONV && operands[1]->op != TARE_OP_PACK) {
         tare_value filter = tare_pack(b, operands[1], TARE_PACKED_CONV, node->attributes.groups);
         return tare_rebuild(b, node, (tare_value[]){operands[0], filter});
     }

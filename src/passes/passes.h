@@ -13,7 +13,10 @@ const tare_graph *tare_match_attention(const tare_graph *graph);
 /* Pushes permutes towards the outputs, so that those around convolutions meet and cancel. */
 const tare_graph *tare_sink_permutes(const tare_graph *graph);
 
-/* Packs each filter, and each right side of a matmul that depends on weights alone. */
+/* Packs the filters of the convolutions that are faster by Winograd's method. It may be left out. */
+const tare_graph *tare_choose_winograd(const tare_graph *graph);
+
+/* Packs each other filter, and each right side of a matmul that depends on weights alone. */
 const tare_graph *tare_insert_packs(const tare_graph *graph);
 
 typedef struct tare_slot_source {

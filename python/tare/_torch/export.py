@@ -38,6 +38,7 @@ class Request:
     dynamic_shapes: Any
     dims: Sequence[tuple[str, int, int]]
     target: str
+    winograd: bool
 
 
 def _capture(request: Request) -> tuple[torch.export.ExportedProgram, list[str]]:
@@ -176,7 +177,7 @@ class _Compilation:
                 known[f"L{pytree.keystr(path)}.size()[{axis}]"] = size
         return known
 
-    def write(self, path: str, target: str) -> None:
+    def write(self, path: str, target: str, winograd: bool) -> None:
         with Graph() as graph:
             symbols = sizes.declare_symbols(graph, self.symbols, self._tensors)
             inputs = [
@@ -192,7 +193,7 @@ class _Compilation:
             for name, result in zip(self._outputs.names, results, strict=True):
                 if name:
                     graph.output(name, result if isinstance(result, Value) else graph.constant(result))
-            graph.compile(path, target=target, weights=weights, interface=self._interface)
+            graph.compile(path, target=target, winograd=winograd, weights=weights, interface=self._interface)
 
 
 def _compile(request: Request) -> list[str]:
@@ -204,7 +205,7 @@ def _compile(request: Request) -> list[str]:
         names = ", ".join(f'"{name}"' for name in compilation.assigned[:4])
         raise Error(f"forward keeps state between calls, in {names}: {capture.RETURN_THE_VALUE}", "unsupported")
     refused = sizes.admit_small_sizes(compilation.symbols, trial)
-    compilation.write(request.path, request.target)
+    compilation.write(request.path, request.target, request.winograd)
     return refused
 
 

@@ -37,6 +37,17 @@ static void run(const void *argument, int32_t threads, float *output, const tare
     test_call_destroy(&call);
 }
 
+static void run_winograd(const void *argument, int32_t threads, float *output, const tare_epilogue *epilogue) {
+    const operands *o = argument;
+    const tare_conv_shape *s = &o->shape;
+    test_call call = test_call_create(threads, tare_winograd_scratch(*s, threads));
+    float *packed = poisoned(TARE_WINOGRAD_PACKED_BYTES(s->input_channels, s->output_channels));
+    tare_winograd_pack(&call.call, s->input_channels, s->output_channels, o->filter, packed);
+    tare_winograd(&call.call, *s, o->image, packed, output, epilogue);
+    free(packed);
+    test_call_destroy(&call);
+}
+
 /* The input that a tap reads, or -1 in the padding. */
 static int64_t input_at(const tare_conv_axis *a, int64_t output, int64_t tap) {
     int64_t input = output * a->stride - a->pad_before + tap * a->dilation;
@@ -60,7 +71,7 @@ static void add_pixel(product_case *product, const operands *o, int64_t row) {
     }
 }
 
-static void check(tare_conv_shape s) {
+static void check_by(tare_conv_shape s, bool winograd) {
     operands o = {.shape = s};
     o.image = random_floats(s.batch * s.height.input * s.width.input * s.input_channels);
     o.filter = random_floats(s.output_channels * s.input_channels / s.groups * s.height.kernel * s.width.kernel);
@@ -70,11 +81,19 @@ static void check(tare_conv_shape s) {
              s.width.kernel);
     for (int64_t row = 0; row < product.rows; row++)
         add_pixel(&product, &o, row);
-    product.run = run;
+    /* An output of Winograd's is rounded in proportion to the 36 inputs of its patch, whatever its own terms are. */
+    const double mean_term = 0.25;
+    for (int64_t i = 0; winograd && i < product.rows * product.columns; i++)
+        product.magnitudes[i] = 36 * (double)s.input_channels * mean_term;
+    product.run = winograd ? run_winograd : run;
     product.operands = &o;
     check_product(&product);
     free(o.image);
     free(o.filter);
+}
+
+static void check(tare_conv_shape s) {
+    check_by(s, false);
 }
 
 static void layers_of_real_networks(void **state) {
@@ -128,11 +147,26 @@ static void random_geometry(void **state) {
     }
 }
 
+static void winograd_on_any_image(void **state) {
+    (void)state;
+    check_by((tare_conv_shape){1, 1, 70, 150, same(14, 3, 1), same(13, 3, 1)}, true); /* several panels */
+    check_by((tare_conv_shape){2, 1, 32, 16, same(21, 3, 1), same(30, 3, 1)}, true);  /* several blocks */
+    for (int i = 0; i < 60; i++) {
+        tare_conv_shape shape = {.batch = i % 20 ? random_between(1, 3) : 0, .groups = 1};
+        shape.input_channels = random_between(16, 35);
+        shape.output_channels = random_between(1, 35);
+        shape.height = axis(random_between(0, 11), 3, 1, 1, random_between(0, 4), random_between(0, 2));
+        shape.width = axis(random_between(0, 11), 3, 1, 1, random_between(0, 2), random_between(0, 4));
+        check_by(shape, true);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layers_of_real_networks),
         cmocka_unit_test(every_kind_of_group),
         cmocka_unit_test(random_geometry),
+        cmocka_unit_test(winograd_on_any_image),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,8 +13,8 @@ static const int64_t symbols[] = {2, 5};
 static int seed;
 
 static void one_random_graph(tare_builder *b) {
-    static const tare_graph *(*const passes[])(const tare_graph *) = {tare_simplify, tare_match_attention,
-                                                                      tare_sink_permutes, tare_insert_packs};
+    static const tare_graph *(*const passes[])(const tare_graph *) = {
+        tare_simplify, tare_match_attention, tare_sink_permutes, tare_choose_winograd, tare_insert_packs};
     build_random_graph(b, &(dice){(uint64_t)seed + 1000}, 30);
     int guards = b->dims->guards.count;
     const tare_graph *graph = b->graph;
