@@ -18,9 +18,22 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 # The keys of workloads.WORKLOADS, which takes seconds to import.
 NAMES = ("ranker", "minilm", "bert", "gpt2", "resnet50", "mobilenet")
-_CONVOLUTIONAL = ("resnet50", "mobilenet")
+# Those of other_workloads.WORKLOADS.
+_OTHER_CONVOLUTIONAL = (
+    "efficientnet",
+    "mobilenet3",
+    "densenet",
+    "regnet",
+    "shufflenet",
+    "googlenet",
+    "convnext",
+    "unet",
+)
+OTHER_NAMES = (*_OTHER_CONVOLUTIONAL, "vit", "swin", "llama", "t5", "tinybert", "dlrm", "deepcross")
+_CONVOLUTIONAL = ("resnet50", "mobilenet", *_OTHER_CONVOLUTIONAL)
 
 _WORKLOADS = Path(__file__).with_name("workloads.py")
+_OTHER_WORKLOADS = Path(__file__).with_name("other_workloads.py")
 
 
 @dataclass(frozen=True)
@@ -53,12 +66,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TARE_CACHE") or caches / "tare") / "exports" / key
 
 
-def _write(name: str, folder: Path) -> None:
+def _write(script: Path, name: str, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=folder.parent))
     try:
         # Another process, so that PyTorch's memory and threads stay out of the measurements.
-        result = subprocess.run([sys.executable, _WORKLOADS, draft, name], capture_output=True, text=True)
+        result = subprocess.run([sys.executable, script, draft, name], capture_output=True, text=True)
         if result.returncode != 0:
             raise RuntimeError(f"exporting {name} failed:\n{result.stderr}")
         if not folder.exists():
@@ -68,9 +81,12 @@ def _write(name: str, folder: Path) -> None:
 
 
 def export(name: str) -> Export:
-    folder = cache_folder() / name
+    script, folder = _WORKLOADS, cache_folder() / name
+    if name in OTHER_NAMES:
+        script = _OTHER_WORKLOADS
+        folder = cache_folder() / hashlib.sha256(script.read_bytes()).hexdigest()[:16] / name
     if not folder.exists():
-        _write(name, folder)
+        _write(script, name, folder)
     cases = {}
     for path in sorted(folder.glob("*.npz"), key=lambda path: (len(path.name), path.name)):
         with np.load(path) as arrays:

@@ -13,7 +13,7 @@ import exports
 from measure import Options
 
 # Each is a module of this folder.
-PARTS = ("speed", "pytorch", "updates", "swaps", "memory")
+PARTS = ("speed", "others", "pytorch", "updates", "swaps", "memory")
 
 
 def positive(text: str) -> int:
@@ -25,14 +25,19 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog='make bench ARGS="..."', description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--case", action="append", default=[], help="for speed and pytorch: minilm, or ranker.b16")
-    parser.add_argument("--threads", action="append", type=positive, help="for speed and pytorch; by default 1 and 2")
+    parser.add_argument(
+        "--case", action="append", default=[], help="for speed, others and pytorch: minilm, or ranker.b16"
+    )
+    parser.add_argument(
+        "--threads", action="append", type=positive, help="for speed, others and pytorch; by default 1 and 2"
+    )
     parser.add_argument("--target", default="native")
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--swaps", type=positive, default=10_000)
     parser.add_argument("--tare", default="tare", help="the tare command")
     arguments = parser.parse_args()
-    for given, known in ((arguments.parts, PARTS), ([case.split(".")[0] for case in arguments.case], exports.NAMES)):
+    names = exports.NAMES + (exports.OTHER_NAMES if "others" in arguments.parts else ())
+    for given, known in ((arguments.parts, PARTS), ([case.split(".")[0] for case in arguments.case], names)):
         if unknown := set(given) - set(known):
             parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(known)}")
     return arguments

@@ -10,8 +10,10 @@ import tare
 from measure import Options, WrongAnswer, alternate, show
 
 
-def chosen_cases(wanted: list[str]) -> Iterator[tuple[exports.Export, list[str]]]:
-    for name in exports.NAMES:
+def chosen_cases(
+    wanted: list[str], names: tuple[str, ...] = exports.NAMES
+) -> Iterator[tuple[exports.Export, list[str]]]:
+    for name in names:
         picks = {pick.partition(".")[2] for pick in wanted if pick.partition(".")[0] == name}
         if wanted and not picks:
             continue
@@ -40,12 +42,19 @@ def compare(export: exports.Export, cases: list[str], options: Options) -> Itera
                 yield threads, theirs / ours
 
 
-def main(options: Options) -> None:
-    print(f"Speed, target {options.target}, beside ONNX Runtime {peer.VERSION}")
+def report(title: str, names: tuple[str, ...], options: Options, mean_goal: float, slowest_goal: float) -> None:
+    chosen = list(chosen_cases(options.cases, names))
+    if not chosen:
+        raise SystemExit(f"no case is of these models: {', '.join(names)}")
+    print(f"{title}, target {options.target}, beside ONNX Runtime {peer.VERSION}")
     print(f"  {'case':<16}{'threads':>8}{'Tare, ms':>12}{'ONNX Runtime, ms':>18}{'speed':>9}{'error':>10}", flush=True)
-    results = [result for export, cases in chosen_cases(options.cases) for result in compare(export, cases, options)]
+    results = [result for export, cases in chosen for result in compare(export, cases, options)]
     for count in options.threads:
         ratios = [ratio for threads, ratio in results if threads == count]
         label = f"{len(ratios)} cases at {count} thread{'s' * (count > 1)}"
-        show(f"geometric mean of {label}", statistics.geometric_mean(ratios), "x", at_least=0.85)
-        show(f"slowest of {label}", min(ratios), "x", at_least=0.6)
+        show(f"geometric mean of {label}", statistics.geometric_mean(ratios), "x", at_least=mean_goal)
+        show(f"slowest of {label}", min(ratios), "x", at_least=slowest_goal)
+
+
+def main(options: Options) -> None:
+    report("Speed", exports.NAMES, options, mean_goal=1.2, slowest_goal=0.97)

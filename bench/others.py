@@ -1,0 +1,9 @@
+"""Whether the speed carries over to models that no kernel was tuned on."""
+
+import exports
+import speed
+from measure import Options
+
+
+def main(options: Options) -> None:
+    speed.report("Other models", exports.OTHER_NAMES, options, mean_goal=1.1, slowest_goal=0.85)
