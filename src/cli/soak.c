@@ -10,10 +10,10 @@
 enum {
     DEFAULT_CLIENTS = 2,
     DEFAULT_SWAPS = 200,
-    WARM_UP_ROUNDS = 3,   /* through all sets of weights */
-    QUIET_RUNS = 20000,   /* the quiet phase ends after this many runs, */
-    QUIET_SECONDS = 2,    /* or after this long, */
-    FEWEST_QUIET_RUNS = 5 /* once it has had this many */
+    WARM_UP_ROUNDS = 3,       /* through all sets of weights */
+    BURST_MILLISECONDS = 200, /* of swaps, between two quiet spells */
+    QUIET_SECONDS = 10,       /* about the most that the spells take together */
+    FEWEST_QUIET_RUNS = 5
 };
 
 static const tare_option weights = {"--weights", TARE_OPTION_PATH, "FILE", "a checkpoint to swap in", .repeats = true};
@@ -41,13 +41,27 @@ static void show_progress(const tare_traffic *traffic, int64_t done, int64_t tot
             terminal && done < total ? "" : "\n");
 }
 
-static void measure_quiet(tare_traffic *traffic) {
-    int64_t end = tare_now() + QUIET_SECONDS * TARE_SECOND;
+/* Lasts until both the time has passed and the quiet runs so far number `runs`. */
+static void keep_quiet(tare_traffic *traffic, int64_t duration, int64_t runs) {
     traffic->phase = TARE_QUIET;
-    for (int64_t runs = 0; runs < FEWEST_QUIET_RUNS || (runs < QUIET_RUNS && tare_now() < end);) {
+    for (int64_t end = tare_now() + duration; tare_now() < end || tare_latency_count(traffic->quiet) < runs;)
         tare_traffic_pause();
-        runs = tare_latency_count(traffic->quiet);
-    }
+    traffic->phase = TARE_SWAPPING;
+}
+
+/* The swaps since the last quiet spell. */
+typedef struct burst {
+    int64_t start, swaps;
+} burst;
+
+/* Bursts and spells alternate, so that whatever else slows the machine shows in the latencies of both. */
+static void end_burst_if_due(tare_traffic *traffic, burst *current, int64_t done, int64_t total) {
+    int64_t length = tare_now() - current->start;
+    current->swaps++;
+    if (length < BURST_MILLISECONDS * TARE_MILLISECOND && done < total) return;
+    int64_t allowance = QUIET_SECONDS * TARE_SECOND / total * current->swaps;
+    keep_quiet(traffic, length < allowance ? length : allowance, done < total ? 0 : FEWEST_QUIET_RUNS);
+    *current = (burst){.start = tare_now()};
 }
 
 /* Nothing here uses the arena, whose growth would count as the model's. */
@@ -56,11 +70,13 @@ static void measure_swaps(tare_traffic *traffic, outcome *result) {
     int count = 1;
     int64_t total = result->swaps, parts = TARE_MAX_SAMPLES - 1;
     bool terminal = isatty(STDERR_FILENO);
+    burst current = {.start = tare_now()};
     traffic->phase = TARE_SWAPPING;
     for (int64_t done = 1; done <= total; done++) {
         tare_latency_record(result->updates, tare_traffic_swap(traffic));
         if (done * parts / total > (done - 1) * parts / total) samples[count++] = tare_take_sample(done);
         show_progress(traffic, done, total, terminal);
+        end_burst_if_due(traffic, &current, done, total);
     }
     for (tare_gauge gauge = 0; gauge < TARE_GAUGE_COUNT; gauge++)
         result->trends[gauge] = tare_judge_growth(gauge, samples, count);
@@ -145,12 +161,11 @@ static void run(const tare_arguments *arguments) {
                       .swaps = tare_setting_count(arguments, &swaps, DEFAULT_SWAPS),
                       .updates = tare_latency_create(arena),
                       .memory = {.size = sizeof result.memory}};
-    fputs("warming up, and timing runs without updates\n", stderr);
+    fputs("warming up\n", stderr);
     tare_traffic *traffic = tare_traffic_start(arena, model, rotation, &first, client_count);
     result.traffic = traffic;
     for (int i = 0; i < WARM_UP_ROUNDS * rotation->sets.count; i++)
         tare_traffic_swap(traffic);
-    measure_quiet(traffic);
     measure_swaps(traffic, &result);
     tare_traffic_stop(traffic);
 

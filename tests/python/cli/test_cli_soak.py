@@ -23,6 +23,7 @@ def test_a_sound_model_passes(cli, compiled):
     assert report["answers"]["checked"] > 100
     assert (report["answers"]["wrong"], report["answers"]["failed"], report["answers"]["distinct"]) == (0, 0, True)
     assert list(report["latency_ms"]) == ["without_updates", "during_updates"]
+    assert report["latency_ms"]["without_updates"]["count"] >= 5
     assert report["update_ms"]["count"] == 100
     assert list(report["growth"]) == ["ledger", "rss", "mappings", "descriptors", "threads"]
     assert report["growth"]["ledger"]["per_swap"] == 0
