@@ -62,7 +62,7 @@ foreach(target IN LISTS TARE_KERNEL_TARGETS)
         target_link_libraries(${kernels} PRIVATE tare_options)
     endif()
     if(cpu_feature_${target} AND NOT TARE_CPU_HAS_${target})
-        message(WARNING "This CPU lacks ${target}, so the kernels of that target are built but not tested")
+        message(WARNING "This CPU lacks ${target}, so the kernels of that target are not run")
     else()
         tare_add_tests(kernels_${target} tests/c/kernels ${kernels} Threads::Threads)
     endif()
@@ -70,6 +70,16 @@ endforeach()
 
 if(TARE_EMULATED_KERNELS)
     return()
+endif()
+
+# avx512's tiles in generic vectors of 64 bytes, which any CPU can run. Optimising them would only slow the build.
+if(NOT TARE_SANITIZE)
+    set(CMAKE_EXPORT_COMPILE_COMMANDS OFF) # or clang-tidy would read each file once more
+    set(TARE_KERNEL_FLAGS_wide -DTARE_TARGET_WIDE -Og -g0 -Wno-psabi)
+    tare_add_kernels(tare_kernels_wide wide)
+    set_target_properties(tare_kernels_wide PROPERTIES EXCLUDE_FROM_ALL ON)
+    tare_add_tests(kernels_wide tests/c/kernels tare_kernels_wide Threads::Threads)
+    set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/c/support/*.c)

@@ -108,7 +108,9 @@ TARE_INLINE tare_vec tare_vec_permute(tare_vec v, tare_mask from) {
 #elif defined(TARE_TARGET_NEON)
     __asm__("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(result) : "w"(v), "w"(from * 0x04040404 + 0x03020100));
 #else
-    result = (tare_vec){v[from[0]], v[from[1]], v[from[2]], v[from[3]]};
+#define TARE_LANE_CHOSEN(lane, choices) v[(choices)[lane]]
+    result = (tare_vec){TARE_EACH_LANE(TARE_LANE_CHOSEN, from)};
+#undef TARE_LANE_CHOSEN
 #endif
     return result;
 }

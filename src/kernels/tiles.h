@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 /* A tile of a product stays in registers: 24 of 32, or 12 of 16. The rest hold a row of the right side and an element
- * of the left. */
-#if defined(TARE_TARGET_AVX512)
+ * of the left. TARE_TARGET_WIDE is for tests only: avx512's sizes in generic code, which any CPU can run. */
+#if defined(TARE_TARGET_AVX512) || defined(TARE_TARGET_WIDE)
 #define TARE_LANES 16
 #define TARE_TILE_VECTORS 4
 #elif defined(TARE_TARGET_AVX2)

@@ -14,8 +14,8 @@
 #define TARE_INLINE static inline __attribute__((always_inline, unused))
 
 /* Goes before a loop with a small constant count, so that the arrays it indexes can live in registers. Under a
- * sanitizer they cannot, and unrolling would only make the build take minutes. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+ * sanitizer or with vectors wider than the CPU's they cannot, and unrolling would only make the build take minutes. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(TARE_TARGET_WIDE)
 #define TARE_UNROLL
 #elif defined(__clang__)
 #define TARE_UNROLL _Pragma("clang loop unroll(full)")
@@ -44,6 +44,7 @@ typedef float tare_vec_unaligned __attribute__((vector_size(TARE_LANES * 4), ali
         TARE_FOUR_LANES(f, 12, argument)
 #endif
 #define TARE_LANE_SAME(lane, value) (value)
+#define TARE_LANE_OF_X(lane, function) function(x[lane])
 #define TARE_LANE_PARTNER(lane, distance) (((lane) ^ (distance)) % TARE_LANES)
 
 /* ---- Making and choosing ---- */
@@ -101,6 +102,8 @@ TARE_INLINE tare_vec tare_vec_load(const float *p, int n) {
     if (__builtin_expect(n == TARE_LANES, 1)) return *(const tare_vec_unaligned *)p;
 #ifdef TARE_TARGET_AVX2
     return __builtin_ia32_maskloadps256((const void *)p, tare_mask_first(n));
+#elif TARE_LANES > 4
+    return tare_vec_load_strided(p, 1, n);
 #else
     return (tare_vec){p[0], n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, 0};
 #endif
@@ -120,6 +123,8 @@ TARE_INLINE void tare_vec_store(float *p, tare_vec v, int n) {
     }
 #ifdef TARE_TARGET_AVX2
     __builtin_ia32_maskstoreps256((void *)p, tare_mask_first(n), v);
+#elif TARE_LANES > 4
+    tare_vec_store_strided(p, 1, v, n);
 #else
     p[0] = v[0];
     if (n > 1) p[1] = v[1];
@@ -144,7 +149,9 @@ TARE_INLINE tare_mask tare_mask_load(const uint8_t *p, int n) {
     uint64_t __attribute__((vector_size(16))) bytes = {word, 0};
     __asm__("vpmovzxbd %1, %0" : "=x"(wide) : "x"(bytes));
 #else
-    wide = (tare_mask){p[0], n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, n > 3 ? p[3] : 0};
+#define TARE_LANE_BYTE(lane, count) ((lane) < (count) ? p[lane] : 0)
+    wide = (tare_mask){TARE_EACH_LANE(TARE_LANE_BYTE, n)};
+#undef TARE_LANE_BYTE
 #endif
     return wide != 0;
 }
@@ -207,7 +214,7 @@ TARE_INLINE tare_vec tare_vec_sqrt(tare_vec x) {
 #elif defined(TARE_TARGET_NEON)
     __asm__("fsqrt %0.4s, %1.4s" : "=w"(result) : "w"(x));
 #else
-    result = (tare_vec){__builtin_sqrtf(x[0]), __builtin_sqrtf(x[1]), __builtin_sqrtf(x[2]), __builtin_sqrtf(x[3])};
+    result = (tare_vec){TARE_EACH_LANE(TARE_LANE_OF_X, __builtin_sqrtf)};
 #endif
     return result;
 }
@@ -220,8 +227,7 @@ TARE_INLINE tare_vec tare_vec_sqrt(tare_vec x) {
 #elif defined(TARE_TARGET_NEON)
 #define TARE_ROUND(x, mode, instruction, function) __asm__(#instruction " %0.4s, %0.4s" : "+w"(x))
 #else
-#define TARE_ROUND(x, mode, instruction, function)                                                                     \
-    ((x) = (tare_vec){function((x)[0]), function((x)[1]), function((x)[2]), function((x)[3])})
+#define TARE_ROUND(x, mode, instruction, function) ((x) = (tare_vec){TARE_EACH_LANE(TARE_LANE_OF_X, function)})
 #endif
 
 /* Ties go to the even neighbour. */
