@@ -1,7 +1,9 @@
 /* The memory plan. Buffers are placed once, at typical dims, and only which lies below which is kept. A call then
  * puts each at the highest end below it, which is valid whatever the dims are, and never shrinks as sizes grow. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "lower/occupancy.h"
 #include "lower/program.h"
 
 /* Each symbol is taken to be each of these in turn, as far as its range allows. */
@@ -12,10 +14,10 @@ static const int64_t typical_sizes[] = {64, 1, 512};
 typedef struct item {
     int buffer;
     double sizes[SAMPLES];
-    double key;    /* to sort by: before it is placed, its negated size; after, its offset */
-    double offset; /* at the sample whose waste is being measured */
-    bool placed;
-    TARE_LIST(struct item *) rivals; /* those live at the same time */
+    double key;                     /* to sort by: before it is placed, its negated size; after, its offset */
+    double offset;                  /* at the sample whose waste is being measured */
+    int first, last;                /* the steps through which it is live */
+    TARE_LIST(struct item *) below; /* each that is the next lower one at some step; one may be here twice */
 } item;
 
 typedef TARE_LIST(item *) item_list;
@@ -25,6 +27,11 @@ typedef struct planner {
     tare_program *program;
     item_list items;
     double floors[SAMPLES]; /* the largest sum of buffers live at one step */
+    tare_occupancy *occupancy;
+
+    /* What a view from above shows, as runs of steps with the same item on top, or with none. */
+    char *starts_run; /* by step */
+    item **tops;      /* by the first step of a run */
 } planner;
 
 static void measure(planner *p, int sample) {
@@ -37,11 +44,10 @@ static void measure(planner *p, int sample) {
     double *change = TARE_NEW(p->arena, double, p->program->steps.count + 1), live = 0;
     for (int i = 0; i < p->items.count; i++) {
         item *it = p->items.items[i];
-        const tare_program_buffer *buffer = &p->program->buffers.items[it->buffer];
-        if (!tare_dim_evaluate(buffer->bytes, symbols, &bytes)) bytes = INT64_MAX;
+        if (!tare_dim_evaluate(p->program->buffers.items[it->buffer].bytes, symbols, &bytes)) bytes = INT64_MAX;
         it->sizes[sample] = bytes > 1 ? (double)bytes : 1;
-        change[buffer->first_step] += it->sizes[sample];
-        change[buffer->last_step + 1] -= it->sizes[sample];
+        change[it->first] += it->sizes[sample];
+        change[it->last + 1] -= it->sizes[sample];
     }
     for (int step = 0; step < p->program->steps.count; step++) {
         live += change[step];
@@ -49,21 +55,12 @@ static void measure(planner *p, int sample) {
     }
 }
 
-/* Buffers are made in the order of their first steps, so a buffer's later rivals come right after it. */
 static void find_items(planner *p) {
-    const tare_program_buffer *buffers = p->program->buffers.items;
     for (int i = 0; i < p->program->buffers.count; i++) {
-        if (buffers[i].kind != TARE_BUFFER_WORKSPACE) continue;
-        TARE_PUSH(p->arena, &p->items, tare_arena_copy(p->arena, &(item){.buffer = i}, sizeof(item)));
-    }
-    for (int i = 0; i < p->items.count; i++) {
-        item *earlier = p->items.items[i];
-        for (int j = i + 1; j < p->items.count; j++) {
-            item *later = p->items.items[j];
-            if (buffers[later->buffer].first_step > buffers[earlier->buffer].last_step) break;
-            TARE_PUSH(p->arena, &earlier->rivals, later);
-            TARE_PUSH(p->arena, &later->rivals, earlier);
-        }
+        const tare_program_buffer *buffer = &p->program->buffers.items[i];
+        if (buffer->kind != TARE_BUFFER_WORKSPACE) continue;
+        item found = {.buffer = i, .first = buffer->first_step, .last = buffer->last_step};
+        TARE_PUSH(p->arena, &p->items, tare_arena_copy(p->arena, &found, sizeof found));
     }
 }
 
@@ -72,35 +69,48 @@ static int compare_keys(const void *left, const void *right) {
     return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->buffer - b->buffer;
 }
 
-static void sort_by_key(item **items, int count) {
-    if (count > 1) qsort(items, (size_t)count, sizeof(item *), compare_keys);
+static void sort_by_key(planner *p) {
+    qsort(p->items.items, (size_t)p->items.count, sizeof(item *), compare_keys);
 }
 
-/* Largest first, each into the lowest gap that holds it. Leaves the items sorted by offset. */
-static void place(planner *p, int sample) {
-    for (int i = 0; i < p->items.count; i++) {
-        p->items.items[i]->key = -p->items.items[i]->sizes[sample];
-        p->items.items[i]->placed = false;
+static void split_run(planner *p, int step) {
+    const char *start = memrchr(p->starts_run, true, (size_t)step + 1);
+    p->tops[step] = p->tops[start - p->starts_run];
+    p->starts_run[step] = true;
+}
+
+/* An item adds at most two runs and removes those that it lists, so the lists together have a linear size. */
+static void put_on_top(planner *p, item *it) {
+    split_run(p, it->first);
+    split_run(p, it->last + 1);
+    it->below.count = 0;
+    const char *end = p->starts_run + it->last + 1;
+    for (char *run = p->starts_run + it->first; run; run = memchr(run, true, (size_t)(end - run))) {
+        item *top = p->tops[run - p->starts_run];
+        if (top) TARE_PUSH(p->arena, &it->below, top);
+        *run = false;
     }
-    sort_by_key(p->items.items, p->items.count);
+    p->starts_run[it->first] = true;
+    p->tops[it->first] = it;
+}
+
+/* Largest first, each into the lowest gap that holds it. Leaves the items sorted by offset, with their lists. */
+static void place(planner *p, int sample) {
+    for (int i = 0; i < p->items.count; i++)
+        p->items.items[i]->key = -p->items.items[i]->sizes[sample];
+    sort_by_key(p);
+    tare_occupancy_clear(p->occupancy);
     for (int i = 0; i < p->items.count; i++) {
         item *it = p->items.items[i];
-        sort_by_key(it->rivals.items, it->rivals.count);
-        double offset = 0;
-        for (int j = 0; j < it->rivals.count; j++) {
-            const item *rival = it->rivals.items[j];
-            if (!rival->placed) continue;
-            if (offset + it->sizes[sample] <= rival->key) break;
-            if (rival->key + rival->sizes[sample] > offset) offset = rival->key + rival->sizes[sample];
-        }
-        it->key = offset;
-        it->placed = true;
+        it->key = tare_occupancy_take(p->occupancy, it->first, it->last, it->sizes[sample]);
     }
-    sort_by_key(p->items.items, p->items.count);
-}
+    sort_by_key(p);
 
-static bool is_below(item *a, item *b) {
-    return compare_keys(&a, &b) < 0;
+    memset(p->starts_run, false, (size_t)p->program->steps.count + 1);
+    p->starts_run[0] = true;
+    p->tops[0] = NULL;
+    for (int i = 0; i < p->items.count; i++)
+        put_on_top(p, p->items.items[i]);
 }
 
 /* The worst ratio, over the samples, of what the present order needs to what any plan would. */
@@ -110,10 +120,9 @@ static double waste(const planner *p) {
         for (int i = 0; i < p->items.count; i++) {
             item *it = p->items.items[i];
             it->offset = 0;
-            for (int j = 0; j < it->rivals.count; j++) {
-                item *rival = it->rivals.items[j];
-                double end = rival->offset + rival->sizes[sample];
-                if (is_below(rival, it) && end > it->offset) it->offset = end;
+            for (int j = 0; j < it->below.count; j++) {
+                double end = it->below.items[j]->offset + it->below.items[j]->sizes[sample];
+                if (end > it->offset) it->offset = end;
             }
             double ratio = (it->offset + it->sizes[sample]) / p->floors[sample];
             if (ratio > worst) worst = ratio;
@@ -122,18 +131,29 @@ static double waste(const planner *p) {
     return worst;
 }
 
-/* Highest first. A rival is left out if it lies below one that is listed, or else wide graphs have quadratic lists. */
-static void list_below(const planner *p, item *it) {
-    tare_program_buffer *buffers = p->program->buffers.items;
-    tare_int_list *below = &buffers[it->buffer].below;
-    sort_by_key(it->rivals.items, it->rivals.count);
-    for (int i = it->rivals.count - 1; i >= 0; i--) {
-        item *rival = it->rivals.items[i];
-        bool needed = is_below(rival, it);
-        for (int j = 0; needed && j < below->count; j++) {
-            needed = !tare_live_together(&buffers[below->items[j]], &buffers[rival->buffer]);
-        }
-        if (needed) TARE_PUSH(p->arena, below, rival->buffer);
+static int least_wasteful_sample(planner *p) {
+    int best = 0;
+    double least = 0;
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        place(p, sample);
+        double found = waste(p);
+        if (sample > 0 && found >= least) continue;
+        best = sample;
+        least = found;
+    }
+    return best;
+}
+
+static int compare_buffers(const void *left, const void *right) {
+    return (*(item *const *)left)->buffer - (*(item *const *)right)->buffer;
+}
+
+static void record(const planner *p, item *it) {
+    TARE_PUSH(p->arena, &p->program->placement, it->buffer);
+    if (it->below.count > 1) qsort(it->below.items, (size_t)it->below.count, sizeof(item *), compare_buffers);
+    for (int i = 0; i < it->below.count; i++) {
+        if (i > 0 && it->below.items[i] == it->below.items[i - 1]) continue;
+        TARE_PUSH(p->arena, &p->program->buffers.items[it->buffer].below, it->below.items[i]->buffer);
     }
 }
 
@@ -141,22 +161,12 @@ void tare_plan_memory(tare_program *program) {
     planner p = {.arena = program->graph->dims->arena, .program = program};
     find_items(&p);
     if (p.items.count == 0) return;
+    p.occupancy = tare_occupancy_create(p.arena, program->steps.count);
+    p.starts_run = TARE_NEW(p.arena, char, program->steps.count + 1);
+    p.tops = TARE_NEW(p.arena, item *, program->steps.count + 1);
     for (int sample = 0; sample < SAMPLES; sample++)
         measure(&p, sample);
-
-    int best = 0;
-    double least = 0;
-    for (int sample = 0; sample < SAMPLES; sample++) {
-        place(&p, sample);
-        double found = waste(&p);
-        if (sample > 0 && found >= least) continue;
-        best = sample;
-        least = found;
-    }
-    place(&p, best);
-
-    for (int i = 0; i < p.items.count; i++) {
-        TARE_PUSH(p.arena, &program->placement, p.items.items[i]->buffer);
-        list_below(&p, p.items.items[i]);
-    }
+    place(&p, least_wasteful_sample(&p));
+    for (int i = 0; i < p.items.count; i++)
+        record(&p, p.items.items[i]);
 }

@@ -18,7 +18,7 @@ typedef struct tare_program_buffer {
     tare_value value; /* what it holds */
     tare_dim bytes;   /* before any packing, since only a kernel knows its packed size */
     int first_step, last_step;
-    tare_int_list below; /* a workspace buffer starts at the highest end of these */
+    tare_int_list below; /* a workspace buffer starts at the highest end of these, which are in rising order */
 } tare_program_buffer;
 
 static inline bool tare_live_together(const tare_program_buffer *a, const tare_program_buffer *b) {

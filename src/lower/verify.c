@@ -1,4 +1,7 @@
 /* The rules that every Program and Kernel keeps, checked apart from the code that makes them. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "lower/program.h"
 
 typedef struct verifier {
@@ -41,32 +44,61 @@ static void verify_call(verifier *v, const tare_tuned_call *call) {
     verify_use(v, call->output, true);
 }
 
-/* Directly, or through a higher buffer that is live with it, of which the same is checked. */
-static bool lies_below(const tare_program_buffer *buffers, const int *heights, int lower, int upper) {
-    for (int i = 0; i < buffers[upper].below.count; i++) {
-        int next = buffers[upper].below.items[i];
-        if (heights[next] >= heights[lower] && tare_live_together(&buffers[next], &buffers[lower])) return true;
+/* The workspace buffers at one step. A buffer's height is its position in the placement. */
+typedef struct stack {
+    const tare_program *program;
+    char *live; /* by height */
+} stack;
+
+static int compare_ints(const void *left, const void *right) {
+    return *(const int *)left - *(const int *)right;
+}
+
+/* The lowest live buffer from `height` up must list the highest one under it. */
+static void verify_joint(const stack *s, int height) {
+    const tare_int_list *placement = &s->program->placement;
+    const char *lower = memrchr(s->live, true, (size_t)height);
+    const char *upper = memchr(s->live + height, true, (size_t)(placement->count - height));
+    if (!lower || !upper) return;
+    const tare_int_list *below = &s->program->buffers.items[placement->items[upper - s->live]].below;
+    TARE_ASSERT(below->count > 0 && bsearch(&placement->items[lower - s->live], below->items, (size_t)below->count,
+                                            sizeof(int), compare_ints));
+}
+
+/* Two live buffers become neighbours only where one has come or gone, so only there are they checked. */
+static void verify_stacking(const tare_program *program) {
+    tare_arena *arena = program->graph->dims->arena;
+    tare_int_list *changes = TARE_NEW(arena, tare_int_list, program->steps.count + 1);
+    for (int height = 0; height < program->placement.count; height++) {
+        const tare_program_buffer *buffer = &program->buffers.items[program->placement.items[height]];
+        TARE_ASSERT(buffer->first_step <= buffer->last_step && buffer->last_step < program->steps.count);
+        TARE_PUSH(arena, &changes[buffer->first_step], height);
+        TARE_PUSH(arena, &changes[buffer->last_step + 1], height);
     }
-    return false;
+    stack s = {program, TARE_NEW(arena, char, program->placement.count)};
+    for (const tare_int_list *heights = changes; heights < changes + program->steps.count; heights++) {
+        for (int i = 0; i < heights->count; i++)
+            s.live[heights->items[i]] ^= true;
+        for (int i = 0; i < heights->count; i++) {
+            verify_joint(&s, heights->items[i]);
+            verify_joint(&s, heights->items[i] + 1);
+        }
+    }
 }
 
 static void verify_plan(const tare_program *program) {
     const tare_program_buffer *buffers = program->buffers.items;
-    int count = program->buffers.count, *heights = TARE_NEW(program->graph->dims->arena, int, count);
+    bool *placed = TARE_NEW(program->graph->dims->arena, bool, program->buffers.count);
     for (int i = 0; i < program->placement.count; i++) {
-        const tare_program_buffer *buffer = &buffers[program->placement.items[i]];
-        for (int j = 0; j < buffer->below.count; j++)
-            TARE_ASSERT(heights[buffer->below.items[j]] > 0);
-        heights[program->placement.items[i]] = i + 1;
+        int index = program->placement.items[i];
+        for (int j = 0; j < buffers[index].below.count; j++)
+            TARE_ASSERT(placed[buffers[index].below.items[j]]);
+        TARE_ASSERT(!placed[index]);
+        placed[index] = true;
     }
-    for (int i = 0; i < count; i++) {
-        TARE_ASSERT((heights[i] > 0) == (buffers[i].kind == TARE_BUFFER_WORKSPACE));
-        TARE_ASSERT(i == 0 || buffers[i - 1].first_step <= buffers[i].first_step);
-        for (int j = i + 1; heights[i] > 0 && j < count && buffers[j].first_step <= buffers[i].last_step; j++) {
-            TARE_ASSERT(heights[j] == 0 || (heights[i] < heights[j] ? lies_below(buffers, heights, i, j)
-                                                                    : lies_below(buffers, heights, j, i)));
-        }
-    }
+    for (int i = 0; i < program->buffers.count; i++)
+        TARE_ASSERT(placed[i] == (buffers[i].kind == TARE_BUFFER_WORKSPACE));
+    if (program->placement.count > 0) verify_stacking(program);
 }
 
 void tare_program_verify(const tare_program *program) {
