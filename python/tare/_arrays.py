@@ -52,6 +52,12 @@ def as_capsule(value: Any) -> object:
         return None
 
 
+def has_foreign_dtype(value: Any) -> bool:
+    """Whether it is a torch tensor of a type that Tare lacks, such as complex64."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor) and str(value.dtype).split(".")[-1] not in _CODES
+
+
 def _as_array(value: Any) -> NDArray[Any]:
     torch = sys.modules.get("torch")  # whoever has a tensor has imported it
     if torch is None or not isinstance(value, torch.Tensor):

@@ -5,7 +5,8 @@ import numbers
 import os
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -24,6 +25,7 @@ from tare._arguments import (
     native_limit,
     require_torch,
 )
+from tare._arrays import has_foreign_dtype
 from tare._error import Error
 from tare._ledger import Memory, create_owner
 
@@ -60,10 +62,22 @@ def _is_extra_state(name: object, value: object) -> bool:
     return isinstance(name, str) and name.rpartition(".")[2] == "_extra_state" and not hasattr(value, "shape")
 
 
-def _native_weights(weights: Weights) -> Any:
-    if isinstance(weights, dict):
-        return {name: value for name, value in weights.items() if not _is_extra_state(name, value)}
-    return encoded_path("weights", weights) if is_path(weights) else weights
+@contextmanager
+def _native_weights(weights: Weights | None) -> Iterator[Any]:
+    """A state_dict may have a buffer that no artifact can read, such as a complex one. It goes as an empty array, which
+    the runtime passes over unless it has the name of a weight."""
+    if not isinstance(weights, dict):
+        yield encoded_path("weights", weights) if is_path(weights) else weights
+        return
+    foreign = {name: value.dtype for name, value in weights.items() if has_foreign_dtype(value)}
+    given = {name: value for name, value in weights.items() if not _is_extra_state(name, value)}
+    try:
+        yield given | dict.fromkeys(foreign, np.empty(0, np.float32))
+    except Error as error:
+        for name, dtype in foreign.items():
+            if str(error).startswith(f'weight "{name}"'):
+                raise Error(f'weight "{name}": Tare cannot read a tensor of {dtype}; nothing was changed') from None
+        raise
 
 
 def _native_timeout(timeout: float | None) -> float:
@@ -84,13 +98,14 @@ def load(
     bytes is refused.
     """
     ledger = create_owner("tare.load")
-    handle = _native.load(
-        encoded_path("path", path),
-        None if weights is None else _native_weights(weights),
-        ledger,
-        native_limit("memory_limit", memory_limit),
-        0 if threads is None else checked_integer("threads", threads, 1, INT32_MAX),
-    )
+    with _native_weights(weights) as source:
+        handle = _native.load(
+            encoded_path("path", path),
+            source,
+            ledger,
+            native_limit("memory_limit", memory_limit),
+            0 if threads is None else checked_integer("threads", threads, 1, INT32_MAX),
+        )
     return Model(handle, ledger, os.fsdecode(path))
 
 
@@ -146,9 +161,10 @@ class Model:
         return staged
 
     def _stage(self, weights: Weights, partial: bool, timeout: float | None) -> _native.Update:
-        source, seconds = _native_weights(weights), _native_timeout(timeout)
-        if not (isinstance(source, bytes) and source.lower().endswith(b".onnx")):
-            return self._handle.stage(source, partial, seconds)
+        seconds = _native_timeout(timeout)
+        with _native_weights(weights) as source:
+            if not (isinstance(source, bytes) and source.lower().endswith(b".onnx")):
+                return self._handle.stage(source, partial, seconds)
         with tempfile.TemporaryDirectory(prefix=b"tare-") as folder:
             extracted = os.path.join(folder, b"weights.safetensors")
             self._handle.extract_weights(source, extracted, self._ledger)

@@ -91,7 +91,13 @@ static const char *guard_text(const tare_graph *graph, const tare_guard *guard) 
         tare_text_print(&names, "%s\"%s\"", count++ ? ", " : "", input->name);
     }
     tare_text_print(&text, "input%s %s: ", count == 1 ? "" : "s", tare_text_string(&names));
-    if (guard->origin && guard->origin[0]) {
+    bool has_origin = guard->origin && guard->origin[0];
+    if (guard->claim) {
+        if (has_origin) tare_text_print(&text, "node \"%s\": ", guard->origin);
+        tare_text_print(&text, "%s", guard->claim);
+        return tare_text_string(&text);
+    }
+    if (has_origin) {
         tare_text_print(&text, "node \"%s\"", guard->origin);
     } else {
         tare_text_print(&text, "the model");

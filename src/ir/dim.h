@@ -55,6 +55,7 @@ typedef struct tare_guard {
     tare_relation relation;
     tare_dim left, right;
     const char *origin;
+    const char *claim; /* null, or the guard in words, where its formula would tell a reader nothing */
 } tare_guard;
 
 /* All that one compilation knows about sizes. Start one as `tare_dims dims = {.arena = arena}`. */

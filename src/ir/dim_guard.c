@@ -27,7 +27,7 @@ static guard_key key_of(const tare_guard *guard) {
 }
 
 static tare_guard refreshed(tare_dims *dims, tare_relation relation, tare_dim left, tare_dim right) {
-    return (tare_guard){relation, tare_dim_refresh(dims, left), tare_dim_refresh(dims, right), NULL};
+    return (tare_guard){relation, tare_dim_refresh(dims, left), tare_dim_refresh(dims, right), NULL, NULL};
 }
 
 static tare_answer decide(tare_dims *dims, tare_guard guard) {

@@ -83,9 +83,18 @@ static const tare_sliding *filter_window(tare_builder *b, const tare_operand *x)
 
 /* ---- Ops that do not have one result ---- */
 
+/* A condition such as n != 6 is a size that is 0 or 1, and is required to be 1. */
+static bool is_condition(tare_dims *dims, tare_dim left, tare_dim right) {
+    return right == tare_dim_of(dims, 1) && tare_dim_at_most(dims, left, right) == TARE_YES;
+}
+
 static tare_value require(tare_builder *b, const tare_operand *x, tare_call *call) {
     (void)call;
+    int count = b->dims->guards.count;
+    bool condition = x[0].integer == TARE_EQUAL && is_condition(b->dims, x[1].size, x[2].size);
     tare_require(b, x[0].integer, x[1].size, x[2].size, x[3].text);
+    if (condition && b->dims->guards.count > count)
+        b->dims->guards.items[count].claim = tare_arena_format(b->dims->arena, "%s", x[3].text);
     return NULL;
 }
 

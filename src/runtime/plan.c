@@ -58,6 +58,7 @@ static tare_status check_guard(const tare_abi_guard *guard, const int64_t *dims)
     int64_t right = dims[guard->right];
     bool equality = guard->relation == TARE_ABI_GUARD_EQUAL;
     if (equality ? left == right : left <= right) return TARE_OK;
+    if (equality && left == 0 && right == 1) return tare_fail(TARE_INVALID, "%s, which does not hold", guard->text);
     return tare_fail(TARE_INVALID, "%s, but %" PRId64 " is %s %" PRId64, guard->text, left,
                      equality ? "not" : "more than", right);
 }

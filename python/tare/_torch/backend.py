@@ -25,6 +25,7 @@ from tare._torch.explain import Fallback, Run
 from tare._torch.fast_paths import FAST_PATHS
 from tare._torch.partition import Piece, partition
 from tare._torch.region import Region, extract, spell_out, unload_all
+from tare._torch.translate import fault
 
 Boxed = Callable[[list[Any]], Any]
 
@@ -77,16 +78,16 @@ class _Step:
         self._ops = Counter(_name(n).removeprefix("aten.") for n in piece.nodes if n.target is not operator.getitem)
         self._region: Region | None = None
         self.failure: Fallback | None = None
-        content = spell_out(self._graph)
         try:
+            content = spell_out(self._graph)
             self._region = regions[content] = regions.get(content) or Region(self._graph, content)
-        except (Error, OSError) as error:
+        except Exception as error:
             self.failure = self._fallback(error)
         for node in self._graph.nodes:
             node.meta.clear()
 
     def _fallback(self, error: Exception) -> Fallback:
-        fallback = Fallback(f"a region of {self._ops.total()} ops", self._source, str(error))
+        fallback = Fallback(f"a region of {self._ops.total()} ops", self._source, fault(error))
         if self._may_fall_back and (self._region is None or getattr(error, "status", None) != "invalid"):
             _warn(fallback)
         return fallback

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import glob
 import os
 import threading
 import traceback
@@ -20,7 +21,7 @@ from tare._graph import Graph, Size, Value
 from tare._torch import capture, checkpoint, interface, sizes
 from tare._torch.decompose import decompositions
 from tare._torch.guards import require_guard
-from tare._torch.ops.table import DTYPES, dtype_of
+from tare._torch.ops.table import DTYPES, RANDOM_DROPOUT, dtype_of
 from tare._torch.translate import declare_input, translate
 
 _ONE_AT_A_TIME = threading.RLock()  # torch.export changes process-wide state while it traces
@@ -103,6 +104,8 @@ class _Compilation:
         self._inputs = interface.Side(self._fakes)
         self._outputs = interface.Side([x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in results])
         self._interface, self._arguments = interface.describe(self._program, self._module, self._inputs, self._outputs)
+        if not any(self._outputs.names):
+            raise Error("forward returns no tensor, so an artifact would compute nothing: return its results")
 
         self._tensors = {name: fake for name, fake in zip(self._inputs.names, self._fakes, strict=True) if name}
         _require_cpu(self._tensors)
@@ -140,7 +143,9 @@ class _Compilation:
         state, weights, values = self._state_dict(), {}, {}
         for key, (name, *aliases) in checkpoint.weight_names(state, self._module).items():
             if state[name].dtype not in DTYPES:
-                continue  # refused below if it is read
+                for spelling in (name, *aliases):  # refused below if it is read
+                    graph.ignore(glob.escape(spelling))
+                continue
             graph.origin, weights[name] = name, state[name]
             values[key] = graph.weight(name, dtype_of(state[name]), state[name].shape, aliases)
         for pattern in checkpoint.obsolete_patterns(self._module):
@@ -213,6 +218,17 @@ def _place(frames: Sequence[traceback.FrameSummary]) -> str:
     return f"\n  at {frames[-1].filename}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
 
 
+def _dropout_advice(source: Any) -> str:
+    if not isinstance(source, torch.nn.Module):
+        return "If the module was in training mode, call eval() and export it again."
+    if any(layer.training for layer in source.modules()):
+        return "The module is in training mode: call eval() first."
+    return (
+        "The module is in eval mode, which does not reach this dropout: create an nn.Dropout in __init__, "
+        "or give a function training=self.training or a probability of 0."
+    )
+
+
 def _detached(error: Exception, source: Any) -> Error:
     """An error with no traceback or cause, whose frames would keep the module alive."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -229,8 +245,8 @@ def _detached(error: Exception, source: Any) -> Error:
         message, status = f"PyTorch cannot export this {type(source).__name__}: {summary}", "invalid"
     if "transformers.cache_utils" in message:
         message += "\nGive use_cache=False, or wrap the model so that it takes and returns the cache's tensors."
-    if isinstance(source, torch.nn.Module) and source.training and "dropout" in message.lower():
-        message += "\nThe module is in training mode: call eval() first."
+    if RANDOM_DROPOUT in message or ("draws random numbers" in message and "dropout" in message.lower()):
+        message += f"\n{_dropout_advice(source)}"
     return Error(message + _place([frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]), status)
 
 

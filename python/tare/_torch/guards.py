@@ -4,6 +4,7 @@ An ExportedProgram keeps these beside its graph, as Python expressions. They are
 """
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 
@@ -58,9 +59,14 @@ def _evaluate(graph: Graph, node: ast.expr, sizes: Mapping[str, Size]) -> Size:
     raise Error(f"cannot check {ast.unparse(node)}", "unsupported")
 
 
+def _readable(code: str) -> str:
+    """L['x'].size()[0] becomes x.shape[0]."""
+    return re.sub(r"\bL\['(\w+)'\]", r"\1", code).replace(".size()[", ".shape[")
+
+
 def require_guard(graph: Graph, code: str, sizes: Mapping[str, Size]) -> None:
     """`sizes` has the values of terms such as "L['x'].size()[0]"."""
-    what = f"tracing assumed that {code}"
+    what = f"tracing assumed that {_readable(code)}"
     try:
         match ast.parse(code, mode="eval").body:
             case ast.Compare(left, [ast.Eq()], [right]):  # as an equation, it helps the compiler's proofs

@@ -15,7 +15,7 @@ from tare._graph import Graph, Value
 from tare._torch.ops.table import LOWERINGS, Call, Operand, dtype_of, key_of, refuse, widened
 from tare._torch.symbols import Symbols, declare_input, declared_size
 
-__all__ = ["declare_input", "refusal", "translate"]
+__all__ = ["declare_input", "fault", "refusal", "translate"]
 
 # Arguments whose whole effect shows in the result's fake value.
 _DESCRIPTIVE = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
@@ -54,8 +54,8 @@ def refusal(node: Any) -> str | None:
         try:
             _check_values(node)
             values = {source: _stand_in(graph, source.name, _fake(source), symbols) for source in node.all_input_nodes}
-        except Error as error:
-            return str(error)
+        except Exception as error:
+            return fault(error)
         return _attempt(Call(graph, node, values, []), values)
 
 
@@ -87,7 +87,16 @@ def _attempt(call: Call, values: dict[Any, Any]) -> str | None:
         if error.status not in ("invalid", "unsupported"):
             raise
         return str(error).removeprefix(f"{call.node.name}: ")
+    except MemoryError:
+        raise
+    except Exception as error:
+        return fault(error)
     return None
+
+
+def fault(error: Exception) -> str:
+    """The reason to give for an exception. One that is not Tare's own is a bug, which eager can still get around."""
+    return str(error) if isinstance(error, Error | OSError) else f"internal error: {type(error).__name__}: {error}"
 
 
 def _lower(call: Call) -> Any:

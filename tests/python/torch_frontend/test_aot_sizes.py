@@ -67,6 +67,8 @@ def test_what_tracing_assumed_is_checked(tmp_path):
     with pytest.warns(UserWarning, match="size of 1"):
         model = load(module, tmp_path, args=(torch.zeros(4, 7),), dynamic_shapes=shapes)
     assert_like_eager(model, module, torch.randn(8, 9))
-    for shape in (3, 9), (6, 9), (8, 8):
+    for shape in (3, 9), (8, 8):
         with pytest.raises(tare.Error, match='input "x"'):
             model(torch.randn(shape))
+    with pytest.raises(tare.Error, match=r"tracing assumed that x.shape\[0\] != 6, which does not hold \(x_0 = 6"):
+        model(torch.randn(6, 9))

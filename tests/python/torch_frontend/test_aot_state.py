@@ -79,6 +79,24 @@ def test_what_only_looks_like_state(tmp_path):
         assert_like_eager(model, module, torch.randn(3, 2))
 
 
+def test_a_complex_buffer_that_is_never_read(tmp_path):
+    def make():
+        return Lambda(lambda self, x: x * self.scale, scale=torch.randn(2), phases=torch.randn(2, dtype=torch.cfloat))
+
+    x, modules = torch.ones(2), [make() for _ in range(4)]
+    path = tare.compile(make(), tmp_path / "model.so", args=(x,))
+    save_model(modules[3], str(tmp_path / "new.safetensors"))
+    with tare.load(path, weights=modules[0].state_dict()) as model:
+        assert_like_eager(model, modules[0], x)
+        for module, partial in zip(modules[1:3], (False, True), strict=True):
+            model.update(module.state_dict(), partial)
+            assert_like_eager(model, module, x)
+        model.update(tmp_path / "new.safetensors")
+        with pytest.raises(tare.Error, match=r'weight "scale".*complex64'):
+            model.update({"scale": modules[0].phases}, partial=True)
+        assert_like_eager(model, modules[3], x)
+
+
 def doing(statement):
     def forward(self, x):
         exec(statement, names := {"self": self, "x": x[0], "inputs": x, "nn": nn})

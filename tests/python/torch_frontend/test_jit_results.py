@@ -9,6 +9,7 @@ from torch import nn
 
 import tare
 from jit_checks import STRICT, assert_same, fresh_dynamo, twice  # noqa: F401
+from tare._torch.ops import LOWERINGS
 
 pytestmark = pytest.mark.filterwarnings("error:Tare falls back")
 
@@ -171,6 +172,18 @@ def test_a_write_to_part_of_a_gapped_input():
     theirs = ours.clone()
     result = torch.compile(function, backend="tare", dynamic=True)(ours[:, 1::2])
     assert_same((result, ours), (function(theirs[:, 1::2]), theirs))
+
+
+def test_a_bug_in_a_lowering_costs_only_its_node(monkeypatch):
+    def function(x):
+        return x.exp().cos() + 1
+
+    monkeypatch.setitem(LOWERINGS, "cos", LOWERINGS["cos"]._replace(function=lambda *_: [][0]))
+    x = torch.randn(5)
+    assert_same(torch.compile(function, backend="tare")(x), function(x))
+    assert [fallback.op for fallback in tare.explain(function, x).fallbacks] == ["aten.cos"]
+    with pytest.raises(tare.Error, match=r"aten\.cos.*internal error: IndexError"):
+        torch.compile(function, **STRICT)(x)
 
 
 def test_long_sorts_are_left_to_eager():

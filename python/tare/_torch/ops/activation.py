@@ -3,7 +3,7 @@
 import math
 
 from tare._graph import Value
-from tare._torch.ops.table import Call, Operand, axes_of, computes, fixed, moves, refuse
+from tare._torch.ops.table import RANDOM_DROPOUT, Call, Operand, axes_of, computes, fixed, moves, refuse
 
 
 @computes("relu")
@@ -76,5 +76,5 @@ def _safe_softmax(call: Call, x: Value, dim: int) -> Value:
 @moves("native_dropout")
 def _dropout(call: Call, x: Value, p: float, train: bool | None) -> tuple[Value, Value]:
     if train is not False and p != 0:
-        refuse("dropout is random in training mode; call eval() on the module first")
+        refuse(RANDOM_DROPOUT)
     return x, call.graph.expand(call.operand(True, "bool"), x.shape)

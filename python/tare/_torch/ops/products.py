@@ -3,7 +3,7 @@
 import math
 
 from tare._graph import Value
-from tare._torch.ops.table import Call, Operand, computes, fixed, key_of, refuse
+from tare._torch.ops.table import RANDOM_DROPOUT, Call, Operand, computes, fixed, key_of, refuse
 
 
 def _before_merging(call: Call, index: int, x: Value, kept: int) -> Value:
@@ -70,7 +70,7 @@ def _attention(
 ) -> Value:
     graph = call.graph
     if dropout != 0:
-        refuse("dropout is random in training mode; call eval() on the module first")
+        refuse(RANDOM_DROPOUT)
     if scale is None and isinstance(query.shape[-1], Value):
         query, scale = query / graph.map1("sqrt", call.operand(query.shape[-1])), 1.0
     scale = 1 / math.sqrt(max(fixed(query.shape[-1]), 1)) if scale is None else fixed(scale)

@@ -34,6 +34,8 @@ DTYPES = {
     torch.float64: "f64",
 }
 
+RANDOM_DROPOUT = "dropout is random in training mode"
+
 
 class Lowering(NamedTuple):
     function: Callable[..., Any]
