@@ -7,7 +7,7 @@ import os
 import threading
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from tare._error import Error
 from tare._graph import Graph, Size, Value
 from tare._torch import capture, checkpoint, interface, sizes
 from tare._torch.decompose import decompositions
+from tare._torch.direct import direct_graph
 from tare._torch.guards import require_guard
 from tare._torch.ops.table import DTYPES, RANDOM_DROPOUT, dtype_of
 from tare._torch.translate import declare_input, translate
@@ -82,17 +83,25 @@ def _refuse_writes(program: torch.export.ExportedProgram) -> None:
             raise Error(f"forward {what}, and only an update changes an artifact's state: {way_out}", "unsupported")
 
 
+def _lowerable(program: torch.export.ExportedProgram) -> tuple[torch.export.ExportedProgram, torch.fx.GraphModule]:
+    """The graph to translate, which is the caller's to change, and the program that has its signature."""
+    if (traced := direct_graph(program)) is not None:
+        return program, traced
+    program = program.run_decompositions(decompositions())
+    _refuse_writes(program)
+    return program, program.graph_module
+
+
 class _Compilation:
     def __init__(self, request: Request) -> None:
         self._module = request.source if isinstance(request.source, torch.nn.Module) else None
         self._original, self.assigned = _capture(request)
         self._held = {**self._original.constants, **self._original.state_dict}
         _require_cpu(self._held)
-        self._program = self._original.run_decompositions(decompositions())
-        _refuse_writes(self._program)
+        self._program, self._traced = _lowerable(self._original)
         self._held |= self._program.constants
 
-        placeholders = self._program.graph.find_nodes(op="placeholder")
+        placeholders = self._traced.graph.find_nodes(op="placeholder")
         pairs = list(zip(self._program.graph_signature.input_specs, placeholders, strict=True))
         self._lifted = [(spec, node) for spec, node in pairs if spec.kind != InputKind.USER_INPUT]
         self._fakes = [
@@ -100,7 +109,7 @@ class _Compilation:
             for spec, node in pairs
             if spec.kind == InputKind.USER_INPUT
         ]
-        results = self._program.graph.output_node().args[0]
+        results = self._traced.graph.output_node().args[0]
         self._inputs = interface.Side(self._fakes)
         self._outputs = interface.Side([x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in results])
         self._interface, self._arguments = interface.describe(self._program, self._module, self._inputs, self._outputs)
@@ -113,7 +122,7 @@ class _Compilation:
             if not isinstance(fake, torch.Tensor):
                 raise Error(f'argument "{name}" is a dynamic number: pass it as a tensor, or as the size of one')
         self.symbols = sizes.find_symbols(self._program, self._tensors)
-        sizes.fix_ranks(self._program.graph, self.symbols)
+        sizes.fix_ranks(self._traced.graph, self.symbols)
 
     def _call_source(self, *inputs: Any) -> Any:
         if self._module is not None:
@@ -128,7 +137,7 @@ class _Compilation:
         if len(examples) != len(self._fakes):
             examples = [None] * len(self._fakes)
         state = [self._held.get(spec.target) for spec, _ in self._lifted]
-        return sizes.Trial(self._program, state, self._fakes, examples, self._call_source, self._module)
+        return sizes.Trial(self._traced, state, self._fakes, examples, self._call_source, self._module)
 
     def _state_dict(self) -> dict[str, torch.Tensor]:
         """The module's own has the last word on names, since its hooks may change them."""
@@ -194,7 +203,7 @@ class _Compilation:
             for code in guards:
                 require_guard(graph, code, known)
             state, weights = self._declare_state(graph)
-            results = translate(graph, self._program.graph_module, [*state, *inputs])
+            results = translate(graph, self._traced, [*state, *inputs])
             for name, result in zip(self._outputs.names, results, strict=True):
                 if name:
                     graph.output(name, result if isinstance(result, Value) else graph.constant(result))
@@ -250,17 +259,31 @@ def _detached(error: Exception, source: Any) -> Error:
     return Error(message + _place([frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]), status)
 
 
+@contextlib.contextmanager
+def _collecting_afterwards() -> Iterator[None]:
+    """torch.export leaves the parameters in cycles. With the collector paused, all of those are young, and one pass
+    frees them without visiting the rest of the process. That works when the caller has disabled it too."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    passes = gc.get_stats()
+    try:
+        yield
+    finally:
+        gc.collect(0 if gc.get_stats() == passes else 2)
+        if was_enabled:
+            gc.enable()
+
+
 def compile_request(request: Request) -> None:
     """Empties `request`. Once it returns or raises, nothing that it made refers to the source or the examples."""
     failure, refused = None, []
-    try:
-        with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, _collecting_afterwards():
+        try:
             refused = _compile(request)
-    except Exception as error:
-        failure = _detached(error, request.source)
-    finally:
-        request.source = request.args = request.kwargs = request.dynamic_shapes = None
-        gc.collect()  # torch.export leaves the parameters in cycles; this works when the collector is disabled too
+        except Exception as error:
+            failure = _detached(error, request.source)
+        finally:
+            request.source = request.args = request.kwargs = request.dynamic_shapes = None
     if failure:
         raise failure
     for name in refused:

@@ -153,9 +153,9 @@ def _all_agree(results: list[Any] | None, references: list[Any] | None) -> bool 
 
 @dataclass
 class Trial:
-    """Compares a decomposed program with its source, the module if there is one and else the original program."""
+    """Compares the graph that is compiled with its source, the module if there is one and else the original program."""
 
-    program: torch.export.ExportedProgram
+    traced: torch.fx.GraphModule
     state: Sequence[Any]  # what the placeholders before the user's inputs stand for
     fakes: Sequence[Any]  # the user's inputs, flat
     examples: Sequence[Any]  # the same, or None for each
@@ -188,7 +188,7 @@ class Trial:
 
     def agrees_at(self, sizes: Sizes) -> bool | None:
         """None if both fail, as when an example's index is beyond a table that was cut short."""
-        traced = torch.fx.Interpreter(self.program.graph_module)
+        traced = torch.fx.Interpreter(self.traced)
         results = self._outcome(lambda *inputs: traced.run(*self.state, *inputs, enable_io_processing=False), sizes)
         with restoring(self.module):
             references = self._outcome(self.source, sizes)

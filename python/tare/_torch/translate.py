@@ -15,11 +15,14 @@ from tare._graph import Graph, Value
 from tare._torch.ops.table import LOWERINGS, Call, Operand, dtype_of, key_of, refuse, widened
 from tare._torch.symbols import Symbols, declare_input, declared_size
 
-__all__ = ["declare_input", "fault", "refusal", "translate"]
+__all__ = ["OWN_LOWERING", "declare_input", "fault", "in_schema_order", "refusal", "translate"]
 
 # Arguments whose whole effect shows in the result's fake value.
 _DESCRIPTIVE = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _NODES_NAMED = 3
+
+# The key of a node's meta under which it may have a lowering that is right only where the node stands.
+OWN_LOWERING = "tare_lowering"
 
 
 def translate(graph: Graph, module: Any, arguments: Sequence[Operand | None]) -> list[Any]:
@@ -113,8 +116,8 @@ def _lower(call: Call) -> Any:
 
     if node.op != "call_function":
         refuse("it is a method or a module, and not an ATen op")
-    lowering = LOWERINGS.get(key_of(node.target)) or refuse(missing_reason(node.target))
-    arguments = [_argument(call, argument, lowering.computes) for argument in _in_schema_order(node)]
+    lowering = node.meta.get(OWN_LOWERING) or LOWERINGS.get(key_of(node.target)) or refuse(missing_reason(node.target))
+    arguments = [_argument(call, argument, lowering.computes) for argument in in_schema_order(node)]
     fake = _fake(node)
     if not isinstance(node.target, torch._ops.OpOverload):
         if any(isinstance(_fake(source), torch.Tensor) for source in node.all_input_nodes):
@@ -163,7 +166,8 @@ def missing_reason(target: Any) -> str:
     return "Tare has no lowering for it"
 
 
-def _in_schema_order(node: Any) -> list[Any]:
+def in_schema_order(node: Any) -> list[Any]:
+    """The arguments that a lowering takes."""
     if not isinstance(node.target, torch._ops.OpOverload):
         return list(node.args)
     return [

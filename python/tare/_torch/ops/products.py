@@ -12,7 +12,7 @@ def _before_merging(call: Call, index: int, x: Value, kept: int) -> Value:
     That is how PyTorch writes a product of higher rank, and the views would hide attention from the compiler.
     """
     node = call.node.args[index]
-    if key_of(node.target) not in ("view", "_unsafe_view") or node.args[0] not in call.values:
+    if key_of(node.target) not in ("view", "_unsafe_view", "reshape") or node.args[0] not in call.values:
         return x
     source = call.values[node.args[0]]
     if source.rank > x.rank and source.shape[-kept:] == x.shape[-kept:]:
