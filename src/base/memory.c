@@ -8,6 +8,10 @@
 
 #include "base/sanitizer.h"
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux refuses it before 5.14, and the pages then come at their first use */
+#endif
+
 enum {
     /* glibc keeps freed blocks resident, and raises its own threshold for mapping once a large one is freed. */
     SMALLEST_MAPPED = 64 << 10,
@@ -35,8 +39,9 @@ static size_t mapped_length(size_t bytes) {
  * no more is resident than the ledger says. */
 static void *map_pages(size_t length, tare_memory_kind kind) {
     size_t slack = length >= HUGE_PAGE ? HUGE_PAGE : 0;
-    /* Weights are filled at once, and small pages cost less all together than at a fault each. */
-    int populate = kind == TARE_MEMORY_WEIGHTS && slack == 0 ? MAP_POPULATE : 0;
+    /* Weights and workspace are filled at once, and small pages cost less all together than at a fault each. */
+    bool filled = kind != TARE_MEMORY_OTHER;
+    int populate = filled && slack == 0 ? MAP_POPULATE : 0;
     char *start = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
     if (start == MAP_FAILED) return NULL;
     if (slack == 0) return start;
@@ -44,6 +49,8 @@ static void *map_pages(size_t length, tare_memory_kind kind) {
     if (before > 0) munmap(start, before);
     munmap(start + before + length, slack - before);
     madvise(start + before, length, MADV_HUGEPAGE);
+    size_t tail = length % HUGE_PAGE;
+    if (filled) madvise(start + before + length - tail, tail, MADV_POPULATE_WRITE);
     return start + before;
 }
 
