@@ -26,20 +26,23 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog='make bench ARGS="..."', description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument(
-        "--case", action="append", default=[], help="for speed, others and pytorch: minilm, or ranker.b16"
+        "--case", action="append", default=[], help="for speed, others, pytorch and startup: minilm, or ranker.b16"
     )
-    parser.add_argument(
-        "--threads", action="append", type=positive, help="for speed, others and pytorch; by default 1 and 2"
-    )
+    parser.add_argument("--threads", action="append", type=positive, help="for the same parts; by default 1 and 2")
     parser.add_argument("--target", default="native")
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--swaps", type=positive, default=10_000)
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="for speed: also draws the results")
     parser.add_argument("--tare", default="tare", help="the tare command")
     arguments = parser.parse_args()
     names = exports.NAMES + (exports.OTHER_NAMES if "others" in arguments.parts else ())
     for given, known in ((arguments.parts, PARTS), ([case.split(".")[0] for case in arguments.case], names)):
         if unknown := set(given) - set(known):
             parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(known)}")
+    if arguments.chart and "speed" not in (arguments.parts or ["speed"]):
+        parser.error("--chart draws the part speed")
+    if arguments.chart and not arguments.chart.parent.is_dir():
+        parser.error(f"there is no folder {arguments.chart.parent} for the chart")
     return arguments
 
 
@@ -58,7 +61,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="tare-bench-") as folder:
         threads = arguments.threads or [1, 2]
         options = Options(
-            Path(folder), arguments.tare, arguments.case, threads, arguments.target, arguments.rounds, arguments.swaps
+            Path(folder),
+            arguments.tare,
+            arguments.case,
+            threads,
+            arguments.target,
+            arguments.rounds,
+            arguments.swaps,
+            arguments.chart,
         )
         for part in parts:
             print(flush=True)

@@ -23,6 +23,7 @@ class Options:
     target: str
     rounds: int
     swaps: int
+    chart: Path | None
 
 
 class WrongAnswer(Exception):

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator
 from functools import partial
 
+import chart
 import exports
 import peer
 import tare
@@ -23,8 +24,8 @@ def chosen_cases(
         yield export, [case for case in export.cases if not picks or picks & {"", case}]
 
 
-def compare(export: exports.Export, cases: list[str], options: Options) -> Iterator[tuple[int, float]]:
-    """Prints a row for each case and number of threads, and yields the threads and the ratio."""
+def compare(export: exports.Export, cases: list[str], options: Options) -> Iterator[chart.Result]:
+    """Prints a row for each case and number of threads."""
     artifact = tare.compile(export.onnx, options.folder / "model.so", target=options.target)
     for threads in options.threads:
         session = peer.session(export.onnx, threads)
@@ -39,10 +40,12 @@ def compare(export: exports.Export, cases: list[str], options: Options) -> Itera
                 )
                 row = f"{label:<16}{threads:>8}{1e3 * ours:>12.2f}{1e3 * theirs:>18.2f}{theirs / ours:>8.2f}x"
                 print(f"  {row}{error:>10.0e}", flush=True)
-                yield threads, theirs / ours
+                yield chart.Result(label, threads, theirs / ours)
 
 
-def report(title: str, names: tuple[str, ...], options: Options, mean_goal: float, slowest_goal: float) -> None:
+def report(
+    title: str, names: tuple[str, ...], options: Options, mean_goal: float, slowest_goal: float
+) -> list[chart.Result]:
     chosen = list(chosen_cases(options.cases, names))
     if not chosen:
         raise SystemExit(f"no case is of these models: {', '.join(names)}")
@@ -50,11 +53,14 @@ def report(title: str, names: tuple[str, ...], options: Options, mean_goal: floa
     print(f"  {'case':<16}{'threads':>8}{'Tare, ms':>12}{'ONNX Runtime, ms':>18}{'speed':>9}{'error':>10}", flush=True)
     results = [result for export, cases in chosen for result in compare(export, cases, options)]
     for count in options.threads:
-        ratios = [ratio for threads, ratio in results if threads == count]
+        ratios = [result.speed for result in results if result.threads == count]
         label = f"{len(ratios)} cases at {count} thread{'s' * (count > 1)}"
         show(f"geometric mean of {label}", statistics.geometric_mean(ratios), "x", at_least=mean_goal)
         show(f"slowest of {label}", min(ratios), "x", at_least=slowest_goal)
+    return results
 
 
 def main(options: Options) -> None:
-    report("Speed", exports.NAMES, options, mean_goal=1.2, slowest_goal=0.97)
+    results = report("Speed", exports.NAMES, options, mean_goal=1.2, slowest_goal=0.97)
+    if options.chart:
+        options.chart.write_text(chart.draw(results, f"Tare's speed over that of ONNX Runtime {peer.VERSION}"))
