@@ -67,6 +67,9 @@ bool view_output(PyObject *name, PyObject *value, Py_buffer *view);
 
 /* ---- dlpack.c ---- */
 
+/* False for what is no capsule. */
+bool capsule_is_on_cpu(PyObject *capsule);
+
 /* Returns the dtype, or 0 with an exception. `view` holds the capsule until it is released. */
 int view_capsule(const char *role, PyObject *name, PyObject *capsule, Py_buffer *view);
 

@@ -34,10 +34,20 @@ static int dtype_of(const dlpack_tensor *tensor) {
     return 0;
 }
 
-int view_capsule(const char *role, PyObject *name, PyObject *capsule, Py_buffer *view) {
+/* Null unless it is a capsule of a tensor on the CPU. */
+static const dlpack_tensor *tensor_of(PyObject *capsule) {
     const dlpack_tensor *tensor =
         PyCapsule_IsValid(capsule, "dltensor") ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
-    int dtype = tensor && tensor->device_type == ON_CPU && tensor->rank >= 0 ? dtype_of(tensor) : 0;
+    return tensor && tensor->device_type == ON_CPU ? tensor : NULL;
+}
+
+bool capsule_is_on_cpu(PyObject *capsule) {
+    return tensor_of(capsule) != NULL;
+}
+
+int view_capsule(const char *role, PyObject *name, PyObject *capsule, Py_buffer *view) {
+    const dlpack_tensor *tensor = tensor_of(capsule);
+    int dtype = tensor && tensor->rank >= 0 ? dtype_of(tensor) : 0;
     if (!dtype) {
         raise_invalid("%s \"%U\": expected an array of real numbers, on the CPU and of a type that Tare has", role,
                       name);

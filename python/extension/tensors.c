@@ -29,7 +29,7 @@ static int dtype_of_view(const Py_buffer *view) {
 static int view_shared(const char *role, PyObject *name, PyObject *value, Py_buffer *view) {
     if (PyCapsule_CheckExact(value)) return view_capsule(role, name, value, view);
     PyObject *capsule = PyObject_CallFunctionObjArgs(imports.as_capsule, value, NULL);
-    int dtype = !capsule ? 0 : capsule == Py_None ? -1 : view_capsule(role, name, capsule, view);
+    int dtype = !capsule ? 0 : capsule_is_on_cpu(capsule) ? view_capsule(role, name, capsule, view) : -1;
     Py_XDECREF(capsule);
     return dtype;
 }

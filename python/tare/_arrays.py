@@ -44,7 +44,7 @@ def numpy_dtype(code: int) -> np.dtype[Any]:
 def as_capsule(value: Any) -> object:
     """A DLPack capsule of a plain torch tensor's own memory, or None. `numpy()` would forbid resizing the tensor."""
     torch = sys.modules.get("torch")
-    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter) or not value.is_cpu or value.is_neg():
+    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter) or value.is_neg():
         return None
     try:
         return torch.to_dlpack(value)

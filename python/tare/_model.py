@@ -130,14 +130,17 @@ class Model:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs like the source module: its own nesting of tensors goes in and comes out."""
-        return self._convention.result(self.run(self._convention.inputs(args, kwargs)))
+        convention = self._convention
+        outputs: dict[str, NDArray[Any]] = {}
+        self._handle.run(convention.inputs(args, kwargs), outputs)
+        return convention.result(outputs)
 
     @cached_property
     def _convention(self) -> Convention:
         require_torch("calling a model, unlike model.run,")
         from tare._torch.calling import Convention
 
-        return Convention(self._interface, list(self.inputs), list(self.outputs))
+        return Convention(self._interface, list(self.inputs), {name: x.dtype for name, x in self.outputs.items()})
 
     @property
     def generation(self) -> int:

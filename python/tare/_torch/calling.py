@@ -18,6 +18,7 @@ from tare._torch.interface import VERSION, Node, context_literal, literal
 Arrays = Mapping[str, NDArray[Any]]
 
 _NOT_TENSORS = (type(None), int, float, str, tuple, list, dict)
+_PLAIN_TENSORS = frozenset({torch.Tensor, torch.nn.Parameter})
 
 
 def _value(stored: Any) -> Any:
@@ -82,10 +83,8 @@ def _gather(node: Node, given: Any, place: str, inputs: dict[str, Any]) -> None:
             _gather(child, item, f"{place}.{label}", inputs)
 
 
-def _as_tensor(array: NDArray[Any]) -> torch.Tensor:
-    if array.dtype.kind == "V":  # NumPy has no bf16 of its own
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+def _from_bfloat16(array: NDArray[Any]) -> torch.Tensor:
+    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
 
 
 def _find_class(node: Node, loaded: Callable[[], Sequence[Any]]) -> Any:
@@ -118,14 +117,16 @@ def _maker(node: Node) -> Callable[[list[Any]], Any]:
     return lambda items: pytree.SUPPORTED_NODES[kind].unflatten_fn(items, context)
 
 
-def _builder(node: Node) -> Callable[[Arrays], Any]:
+def _builder(node: Node, dtypes: Mapping[str, np.dtype[Any]]) -> Callable[[Arrays], Any]:
     if node["kind"] == "tensor":
-        return lambda outputs: _as_tensor(outputs[node["name"]])
+        name = node["name"]
+        as_tensor = _from_bfloat16 if dtypes[name].kind == "V" else torch.from_numpy  # NumPy has no bf16 of its own
+        return lambda outputs: as_tensor(outputs[name])
     if node["kind"] == "number":
         return lambda outputs: outputs[node["name"]].item()
     if node["kind"] == "literal":
         return lambda _: _value(node["value"])
-    make, builders = _maker(node), [_builder(item) for item in node["items"]]
+    make, builders = _maker(node), [_builder(item, dtypes) for item in node["items"]]
     return lambda outputs: make([build(outputs) for build in builders])
 
 
@@ -144,17 +145,28 @@ def _flat_interface(inputs: Sequence[str], outputs: Sequence[str]) -> Node:
 class Convention:
     """Turns a call's arguments into the inputs of a run, and its outputs into the call's result."""
 
-    def __init__(self, interface: str, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    def __init__(self, interface: str, inputs: Sequence[str], outputs: Mapping[str, np.dtype[Any]]) -> None:
         try:
-            whole = json.loads(interface) if interface else _flat_interface(inputs, outputs)
+            whole = json.loads(interface) if interface else _flat_interface(inputs, list(outputs))
         except ValueError:
             whole = None
         if not isinstance(whole, dict) or whole.get("version") != VERSION:
             raise Error("this version of Tare does not know how the artifact is called: use model.run", "unsupported")
         self._positional, self._arguments, self._defaults = whole["positional"], whole["arguments"], whole["defaults"]
-        self.result = _builder(whole["result"])
+        self.result = _builder(whole["result"], outputs)
+        self._plain_names = self._plain_positions()
+
+    def _plain_positions(self) -> list[str] | None:
+        """The inputs' names in order, if a call that gives just those tensors by position is complete."""
+        nodes = list(self._arguments.values())
+        is_plain = list(self._arguments) == self._positional[: len(nodes)] and all(n["kind"] == "tensor" for n in nodes)
+        return [node["name"] for node in nodes] if is_plain else None
 
     def inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        # A run empties the caches, and then the general way costs a small model several percent of its time.
+        names = self._plain_names
+        if names and not kwargs and len(args) == len(names) and _PLAIN_TENSORS.issuperset(map(type, args)):
+            return dict(zip(names, args))  # noqa: B905
         if len(args) > len(self._positional):
             raise Error(f"expected at most {len(self._positional)} positional arguments, got {len(args)}")
         given = dict(zip(self._positional, args, strict=False))
