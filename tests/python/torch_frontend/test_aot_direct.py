@@ -21,6 +21,9 @@ F.adaptive_avg_pool2d(image, 1), F.adaptive_avg_pool2d(cube, (2, 1)), F.adaptive
 x.softmax(-1), i.softmax(1, torch.float64), x.log_softmax(0), F.dropout(x, 0.5, False), F.dropout(x, 0.0)
 F.dropout(x * 2, 0.5, False, True), F.dropout2d(image, 0.5, False), aten.relu6(x * 9), 2 - i, torch.rsub(x, 1.5, alpha=2)
 b & (x > 0), i | i[:, :1], x.masked_fill(b[:, :1], -2), w.masked_fill(w[0] > 0, 0.1)
+x.clamp_min(0.1), i.clamp_max(0.5), torch.min(x, i), torch.max(x, y[:1]), F.group_norm(line, 2, v, v), F.group_norm(w, 2)
+torch.where(b, 1, 2.5), torch.where(b, 0.5, i), torch.where(b, i, 7), torch.where(b, x.half(), -torch.inf)
+F.pad(image, (1, -2, 0, 3), value=-1.5), F.pad(i, (0, 0, 1, 2)), image.swapaxes(0, 2), image.mT
 image.transpose(-1, 1), one.transpose(0, -1), x.t(), v.t(), x.t().reshape(-1), x.t().contiguous()
 x.flatten().view_as(y), y.flatten().reshape_as(x), v.expand_as(image[..., :4]), image.flatten(1, -2), one.flatten()
 x.unflatten(-1, (-1, 2)), torch.stack([x, i], -1), x.split(4, -1), image.chunk(3, 2), image.unbind(-3)

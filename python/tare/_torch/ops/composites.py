@@ -53,6 +53,13 @@ def _layer_norm(call: Call, *arguments: Any) -> Any:
     return _core("native_layer_norm", call, *arguments[:-1])[0]
 
 
+def _group_norm(
+    call: Call, x: Value, groups: int, weight: Value | None, bias: Value | None, eps: float, _: bool
+) -> Any:
+    area = call.graph.size_along(x, range(2, x.rank))
+    return _core("native_group_norm", call, x, weight, bias, *x.shape[:2], area, groups, eps)[0]
+
+
 def _max_pool(rank: int, call: Call, *arguments: Any) -> Any:
     return _core(f"max_pool{rank}d_with_indices", call, *arguments)[0]
 
@@ -74,6 +81,7 @@ def _identity(call: Call, x: Value, *_: object) -> Value:
 _enter("conv1d conv2d conv3d", _convolution, computes=True, applies=lambda x, weight, *_: x.ndim == weight.ndim)
 _enter("batch_norm", _batch_norm, computes=True, applies=_only_reads_statistics)
 _enter("layer_norm", _layer_norm, computes=True)
+_enter("group_norm", _group_norm, computes=True, applies=lambda x, groups, *_: isinstance(groups, int))
 for _rank in (1, 2, 3):
     _enter(f"max_pool{_rank}d", partial(_max_pool, _rank), computes=True)
 _enter("adaptive_avg_pool2d adaptive_avg_pool3d", _adaptive_average_pool, computes=True)
@@ -94,9 +102,14 @@ def _masked_fill(call: Call, x: Value, mask: Value, fill: Operand) -> Any:
 
 
 _enter("relu6", lambda call, x: _core("hardtanh", call, x, 0, 6), computes=True)
+_enter("clamp_min", lambda call, x, low: _core("clamp", call, x, low, None), computes=True)
+_enter("clamp_max", lambda call, x, high: _core("clamp", call, x, None, high), computes=True)
+_enter("min.other", partial(_core, "minimum"), computes=True)
+_enter("max.other", partial(_core, "maximum"), computes=True)
 _enter("rsub.Scalar", _subtract_from, computes=True)
 _enter("__and__.Tensor", partial(_core, "bitwise_and.Tensor"), computes=True)
 _enter("__or__.Tensor", partial(_core, "bitwise_or.Tensor"), computes=True)
+_enter("where.Scalar where.ScalarSelf where.ScalarOther", partial(_core, "where.self"))
 _enter("masked_fill.Scalar", _masked_fill, applies=lambda x, *_: x.is_floating_point())
 
 
@@ -117,6 +130,14 @@ def _unflatten(call: Call, x: Value, dim: int, sizes: Sizes) -> Any:
     return _core("view", call, x, [*x.shape[:axis], *sizes, *x.shape[axis + 1 :]])
 
 
+def _pad(call: Call, x: Value, amounts: Sizes, mode: str, fill: float | None) -> Any:
+    return _core("constant_pad_nd", call, x, amounts, 0 if fill is None else fill)
+
+
+def _pads_with_a_constant(x: Any, amounts: Any, mode: str, fill: float | None) -> bool:
+    return mode == "constant" and (fill is None or x.is_floating_point())
+
+
 def _stack(call: Call, parts: list[Value], dim: int) -> Any:
     return _core("cat", call, [_core("unsqueeze", call, part, dim) for part in parts], dim)
 
@@ -133,13 +154,15 @@ def _unbind(call: Call, x: Value, dim: int) -> list[Any]:
     return [_core("select.int", call, x, dim, index) for index in range(len(call.node.meta["val"]))]
 
 
-_enter("transpose.int t", _transpose)
+_enter("transpose.int swapaxes t", _transpose)
+_enter("mT", partial(_transpose, first=-2))
 _enter("reshape", partial(_core, "view"))
 _enter("view_as reshape_as", lambda call, x, other: _core("view", call, x, other.shape))
 _enter("expand_as", lambda call, x, other: call.graph.expand(x, other.shape))
 _enter("flatten.using_ints", _flatten)
 _enter("unflatten.int", _unflatten)
 _enter("contiguous", _identity)
+_enter("pad", _pad, applies=_pads_with_a_constant)
 _enter("stack", _stack)
 _enter("split.Tensor chunk", _split, applies=_splits_statically)
 _enter("unbind.int", _unbind, applies=lambda x, dim: isinstance(x.shape[dim], int))
