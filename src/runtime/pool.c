@@ -16,7 +16,7 @@
 /* A caller posts a job by opening the gate, claims tasks like any worker, closes the gate, and waits for the workers
  * that came in. So it never waits for one that is still waking up. The gate is one word, with these fields. */
 enum {
-    INSIDE = (1 << 12) - 1, /* how many workers are in the job */
+    INSIDE = (1 << 12) - 1, /* how many workers are in the job, or came too late and are on their way out */
     OPEN = 1 << 12,
     CALLER_ASLEEP = 1 << 13,
     STOP = 1 << 14,
@@ -104,6 +104,20 @@ static void claim_tasks(tare_pool *pool, int32_t thread) {
     }
 }
 
+static void leave_job(tare_pool *pool) {
+    if ((atomic_fetch_sub(&pool->gate, 1) & (CALLER_ASLEEP | INSIDE)) != (CALLER_ASLEEP | 1)) return;
+    atomic_store(&pool->job_done, 1);
+    wake(&pool->job_done, 1);
+}
+
+/* A worker steps in first and then looks, since all come at once: each compare-and-swap would fail all the others. */
+static bool enter_if_open(tare_pool *pool, unsigned *job) {
+    unsigned gate = atomic_fetch_add(&pool->gate, 1);
+    *job = gate / NEXT_JOB;
+    if (!(gate & OPEN)) leave_job(pool);
+    return gate & OPEN;
+}
+
 /* Enters the first open job that is not number `*job`. False if the pool stops instead. */
 static bool join_job(tare_pool *pool, unsigned *job) {
     spinner state = {0};
@@ -111,9 +125,8 @@ static bool join_job(tare_pool *pool, unsigned *job) {
         unsigned gate = atomic_load(&pool->gate);
         if (gate & STOP) return false;
         if (gate & OPEN && gate / NEXT_JOB != *job) {
-            if (!atomic_compare_exchange_weak(&pool->gate, &gate, gate + 1)) continue;
-            *job = gate / NEXT_JOB;
-            return true;
+            if (enter_if_open(pool, job)) return true;
+            continue;
         }
         if (spin(pool, &state)) continue;
         atomic_fetch_add(&pool->sleepers, 1);
@@ -129,10 +142,7 @@ static void *work(void *argument) {
     for (unsigned job = UINT32_MAX; join_job(pool, &job);) {
         tare_float_mode_set(pool->mode);
         claim_tasks(pool, (int32_t)(self - pool->workers) + 1);
-        if ((atomic_fetch_sub(&pool->gate, 1) & (CALLER_ASLEEP | INSIDE)) == (CALLER_ASLEEP | 1)) {
-            atomic_store(&pool->job_done, 1);
-            wake(&pool->job_done, 1);
-        }
+        leave_job(pool);
     }
     return NULL;
 }
@@ -208,7 +218,7 @@ void tare_pool_run(tare_pool *pool, int64_t count, tare_abi_task *task, const vo
     pool->count = count;
     pool->mode = tare_float_mode_get();
     atomic_store_explicit(&pool->next_task, 0, memory_order_relaxed);
-    atomic_store(&pool->gate, (atomic_load(&pool->gate) / NEXT_JOB + 1) * NEXT_JOB | OPEN);
+    atomic_fetch_add(&pool->gate, NEXT_JOB + OPEN - (atomic_load(&pool->gate) & CALLER_ASLEEP));
     if (atomic_load(&pool->sleepers) > 0) wake(&pool->gate, count < pool->threads ? (int)count - 1 : pool->threads);
     claim_tasks(pool, 0);
     close_and_wait(pool);

@@ -8,12 +8,12 @@
 #include "runtime/processor.h"
 #include "support/workbench.h"
 
-enum { THREADS = 4, MOST_TASKS = 40, CALLERS = 3 };
+enum { THREADS = 4, MANY_THREADS = 64, MOST_TASKS = 40, CALLERS = 3 };
 
 /* Plain fields, so that ThreadSanitizer checks the pool's ordering too. */
 typedef struct tally {
     int runs[MOST_TASKS];
-    int by_thread[THREADS];
+    int by_thread[MANY_THREADS];
 } tally;
 
 static void count_task(const void *argument, int64_t index, int32_t thread) {
@@ -34,7 +34,7 @@ static void *post_jobs(void *pool) {
         tare_pool_leave(pool);
         for (int i = 0; i < MOST_TASKS; i++)
             right &= counts.runs[i] == (i < count);
-        for (int thread = 0; thread < THREADS; thread++)
+        for (int thread = 0; thread < MANY_THREADS; thread++)
             count -= counts.by_thread[thread];
         right &= count == 0;
         if (job % 500 == 0) usleep(3000); /* so that some jobs find the workers asleep */
@@ -54,6 +54,15 @@ static void each_task_runs_once_with_several_callers(void **state) {
         pthread_join(callers[i], &result);
         assert_non_null(result);
     }
+    tare_pool_release(pool);
+}
+
+/* With more threads than CPUs, workers are held up at every point of joining and leaving. */
+static void each_task_runs_once_with_many_threads(void **state) {
+    (void)state;
+    tare_pool *pool = NULL;
+    assert_ok(tare_pool_create(NULL, MANY_THREADS, MANY_THREADS, &pool));
+    assert_non_null(post_jobs(pool));
     tare_pool_release(pool);
 }
 
@@ -104,6 +113,7 @@ static void workers_stay_out_once_callers_fill_the_cpus(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_task_runs_once_with_several_callers),
+        cmocka_unit_test(each_task_runs_once_with_many_threads),
         cmocka_unit_test(every_worker_wakes_and_works_in_the_callers_float_mode),
         cmocka_unit_test(workers_stay_out_once_callers_fill_the_cpus),
     };
