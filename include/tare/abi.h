@@ -49,14 +49,16 @@ typedef int32_t tare_abi_dim_index;
 enum {
     TARE_ABI_DIM_CONSTANT, /* the value `left` */
     TARE_ABI_DIM_SYMBOL,   /* the value of the artifact's symbol number `left` */
-    TARE_ABI_DIM_ADD,      /* from here on, `left` and `right` are earlier rows */
+    TARE_ABI_DIM_INNER, /* inner symbol number `left`, which a step sets: from 0 to the most that row `right` can be */
+    TARE_ABI_DIM_ADD,   /* from here on, `left` and `right` are earlier rows */
     TARE_ABI_DIM_MULTIPLY,
     TARE_ABI_DIM_FLOOR_DIVIDE, /* gives 0 for a divisor of 0, which a guard then refuses */
     TARE_ABI_DIM_MIN,
     TARE_ABI_DIM_MAX
 };
 
-/* Rows are evaluated in order at each call. An overflow refuses the call. */
+/* Rows are evaluated in order at each call. An overflow refuses the call. One that depends on an inner symbol
+ * is evaluated again whenever that is set; buffers, scratch and outputs get room for the most that it can be. */
 typedef struct tare_abi_dim {
     int32_t op;
     int64_t left, right;
@@ -97,11 +99,32 @@ typedef struct tare_abi_work {
     const tare_abi_dim_index *sizes;
 } tare_abi_work;
 
+typedef struct tare_abi_symbol {
+    const char *name;
+    int64_t min, max;
+} tare_abi_symbol;
+
+enum {
+    TARE_ABI_BIND,  /* sets the symbol to the int64_t in the step's buffer */
+    TARE_ABI_LOOP,  /* sets it to 0; or, if `trips` is not positive, goes on after `partner` */
+    TARE_ABI_REPEAT /* adds 1 and goes on after `partner`, unless that reaches `trips` or the step has a buffer of 0 */
+};
+
+/* What the runtime does in place of a step's function. The run fails if the symbol breaks its range or a guard. */
+typedef struct tare_abi_control {
+    int32_t action;
+    tare_abi_symbol symbol;
+    tare_abi_dim_index row, trips; /* `row` is the symbol's */
+    int32_t partner;               /* the step at the loop's other end */
+    int32_t guard_count;
+    const tare_abi_guard *guards;
+} tare_abi_control;
+
 typedef struct tare_abi_step {
     void (*run)(const tare_abi_call *call);
     /* Null if the step needs none. `dims` is as in tare_abi_call. */
     tare_abi_scratch (*scratch)(const int64_t *dims, int32_t threads);
-    const char *kind; /* "loops", "copy", "gemm", "conv", "winograd", "attention" or "pack" */
+    const char *kind; /* "loops", "copy", "gemm", "conv", "winograd", "attention", "pack", "bind", "loop" or "repeat" */
     const char *name; /* of the model's node that it came from */
     const char *note; /* why a copy was needed, or "" */
     tare_abi_work work;
@@ -109,6 +132,7 @@ typedef struct tare_abi_step {
     const int32_t *buffers; /* rows of the program's `buffers` */
     const tare_abi_dim_index *dims;
     const char *const *checks; /* what each index is, as the subject of a message: `input "ids" (node "/Gather")` */
+    const tare_abi_control *control; /* unless it is null, there is no `run` */
 } tare_abi_step;
 
 typedef struct tare_abi_program {
@@ -120,12 +144,6 @@ typedef struct tare_abi_program {
 } tare_abi_program;
 
 /* ---- The artifact ---- */
-
-/* A size that the caller chooses. Each is a whole axis of at least one input. */
-typedef struct tare_abi_symbol {
-    const char *name;
-    int64_t min, max;
-} tare_abi_symbol;
 
 /* An input or an output. The axes of an input are all constants or symbols. */
 typedef struct tare_abi_tensor {
@@ -160,7 +178,7 @@ typedef struct tare_abi_artifact {
     const char *structure; /* a fingerprint of the source model without its weights' names and values */
     const char *interface; /* the front end's own note on how to call the model, or "" */
     int32_t symbol_count, input_count, output_count, weight_count, slot_count;
-    const tare_abi_symbol *symbols;
+    const tare_abi_symbol *symbols; /* the sizes that the caller chooses, each a whole axis of at least one input */
     const tare_abi_tensor *inputs, *outputs;
     const tare_abi_weight *weights; /* in the order of first use, so the same `structure` has the same order */
     const tare_abi_slot *slots;

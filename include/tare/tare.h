@@ -101,7 +101,8 @@ TARE_API void tare_context_destroy(tare_context *context);
 TARE_API tare_status tare_context_prepare(tare_context *context, const tare_tensor *inputs, size_t input_count);
 
 /* Of the request that the context last prepared or ran; the shape lasts until the next. Null and 0 if that request
- * was refused, or past the end. */
+ * was refused, or past the end. Where the inputs' values decide a size, preparing gives the most that it can be, which
+ * the buffer must hold, and a run then gives the size of what it wrote there, dense. */
 TARE_API const int64_t *tare_context_output_shape(const tare_context *context, size_t index);
 TARE_API size_t tare_context_output_bytes(const tare_context *context, size_t index);
 

@@ -1,6 +1,8 @@
 /* One request: a context from the model's pool, new arrays for the outputs, and the run without the GIL. */
 #include "extension/binding.h"
 
+#include <string.h>
+
 static bool add_idle_context(model_object *self) {
     tare_context **idle = PyMem_Realloc(self->idle, (self->context_count + 1) * sizeof *idle);
     if (!idle) {
@@ -76,6 +78,18 @@ static bool add_output(const model_object *self, const tare_context *context, Py
     return added;
 }
 
+/* An output whose size the run found was given room for the most that it could be. It moves to an array that fits. */
+static bool fit_output(const model_object *self, const tare_context *context, Py_ssize_t index, const destination *to,
+                       const Py_buffer *written) {
+    size_t bytes = tare_context_output_bytes(context, (size_t)index);
+    if (bytes > 0 && bytes == (size_t)written->len) return true;
+    Py_buffer view;
+    if (!add_output(self, context, index, to, &view)) return false;
+    if (bytes > 0) memcpy(view.buf, written->buf, bytes);
+    PyBuffer_Release(&view);
+    return true;
+}
+
 static PyObject *run_into(tare_context *context, update_object *staged, const held_tensors *inputs,
                           const tare_buffer *outputs, size_t output_count) {
     tare_update *update = staged ? begin_staged_run(staged) : NULL;
@@ -101,6 +115,9 @@ static PyObject *run_on_context(const model_object *self, tare_context *context,
             buffers[added] = (tare_buffer){views[added].buf, (size_t)views[added].len};
         }
         if (added == count) generation = run_into(context, staged, inputs, buffers, (size_t)count);
+        for (Py_ssize_t i = 0; generation && i < count; i++) {
+            if (!fit_output(self, context, i, to, &views[i])) Py_CLEAR(generation);
+        }
     } else {
         PyErr_NoMemory();
     }

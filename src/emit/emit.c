@@ -1,12 +1,12 @@
 /* The artifact's own tables: what it takes, gives, and needs to hold. */
 #include "emit/emit.h"
 
-#include "emit/tables.h"
+#include "emit/control.h"
 #include "tare/abi.h"
 
 static const char *print_symbols(tare_emitter *e, const tare_dims *dims) {
     tare_rows rows = {.text.arena = e->arena};
-    for (int i = 0; i < dims->symbols.count; i++) {
+    for (int i = 0; i < dims->symbols.count - dims->inner_count; i++) {
         const tare_symbol *symbol = &dims->symbols.items[i];
         TARE_ADD_ROW(&rows, "{%s, %s, %s}", tare_c_string(e->arena, symbol->name),
                      tare_c_integer(e->arena, symbol->min), tare_c_integer(e->arena, symbol->max));
@@ -80,46 +80,6 @@ static const char *print_slots(tare_emitter *e, const tare_emit_model *model) {
     return tare_emit_array(e, "tare_abi_slot", &rows);
 }
 
-/* As in: inputs "a", "b": node "/Add" needs rows == items */
-static const char *guard_text(const tare_graph *graph, const tare_guard *guard) {
-    tare_text names = {.arena = graph->dims->arena}, text = names;
-    int count = 0;
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const tare_declaration *input = &graph->inputs.items[i];
-        if (!tare_shape_decides(&input->shape, guard->left) && !tare_shape_decides(&input->shape, guard->right))
-            continue;
-        tare_text_print(&names, "%s\"%s\"", count++ ? ", " : "", input->name);
-    }
-    tare_text_print(&text, "input%s %s: ", count == 1 ? "" : "s", tare_text_string(&names));
-    bool has_origin = guard->origin && guard->origin[0];
-    if (guard->claim) {
-        if (has_origin) tare_text_print(&text, "node \"%s\": ", guard->origin);
-        tare_text_print(&text, "%s", guard->claim);
-        return tare_text_string(&text);
-    }
-    if (has_origin) {
-        tare_text_print(&text, "node \"%s\"", guard->origin);
-    } else {
-        tare_text_print(&text, "the model");
-    }
-    tare_text_print(&text, " needs %s %s %s", tare_dim_text(graph->dims, guard->left),
-                    guard->relation == TARE_EQUAL ? "==" : "<=", tare_dim_text(graph->dims, guard->right));
-    return tare_text_string(&text);
-}
-
-static tare_rows guard_rows(const tare_graph *graph, tare_dim_table *table) {
-    tare_dims *dims = graph->dims;
-    tare_rows rows = {.text.arena = dims->arena};
-    for (int i = 0; i < dims->guards.count; i++) {
-        const tare_guard *guard = &dims->guards.items[i];
-        if (tare_guard_is_implied(dims, guard)) continue;
-        int left = tare_dim_row(table, guard->left), right = tare_dim_row(table, guard->right);
-        TARE_ADD_ROW(&rows, "{TARE_ABI_GUARD_%s, %d, %d, %s}", guard->relation == TARE_EQUAL ? "EQUAL" : "AT_MOST",
-                     left, right, tare_c_string(dims->arena, guard_text(graph, guard)));
-    }
-    return rows;
-}
-
 /* The assembler reads constants many times faster than cc would parse them. */
 static const char *print_constants(tare_emitter *e, const char *file) {
     if (e->constants->length == 0) return "0";
@@ -151,7 +111,7 @@ void tare_emit_c(const tare_emit_model *model, tare_text *source, tare_text *con
     const char *weights = print_weights(&e, graph);
     const char *ignored = print_names(&e, graph->ignored.items, graph->ignored.count);
     const char *slots = print_slots(&e, model);
-    tare_rows guards = guard_rows(graph, &dims);
+    tare_rows guards = tare_guard_rows(graph, &dims, -1);
     const char *run = tare_emit_program(&e, model->run, &dims, &guards);
     const char *bytes = print_constants(&e, model->constants_file);
 
@@ -160,8 +120,8 @@ void tare_emit_c(const tare_emit_model *model, tare_text *source, tare_text *con
     tare_text_print(source, "    TARE_ABI_VERSION, %s, %s, %s,\n", tare_c_string(e.arena, model->target),
                     tare_c_string(e.arena, model->structure),
                     tare_c_string(e.arena, model->interface ? model->interface : ""));
-    tare_text_print(source, "    %d, %d, %d, %d, %d,\n", graph->dims->symbols.count, graph->inputs.count,
-                    graph->outputs.count, graph->weights.count, model->slot_count);
+    tare_text_print(source, "    %d, %d, %d, %d, %d,\n", graph->dims->symbols.count - graph->dims->inner_count,
+                    graph->inputs.count, graph->outputs.count, graph->weights.count, model->slot_count);
     tare_text_print(source, "    %s, %s, %s, %s, %s, %s, %s,\n", symbols, inputs, outputs, weights, slots, bytes, run);
     tare_text_print(source, "    %d, %s,\n};\n", graph->ignored.count, ignored);
 }

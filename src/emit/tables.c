@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "emit/control.h"
 #include "emit/function.h"
 #include "emit/work.h"
 #include "tare/abi.h"
@@ -57,8 +58,19 @@ int tare_operation_row(tare_dim_table *table, const char *op, int left, int righ
     return shared_row(table, op, tare_arena_format(table->rows.text.arena, "%d, %d", left, right));
 }
 
+/* Bounds mention earlier symbols, so without the note each would be walked again for every path to it. */
+static int inner_row(tare_dim_table *table, const tare_atom *atom) {
+    tare_arena *arena = table->rows.text.arena;
+    const int *known = tare_table_find(&table->known, &atom->symbol, sizeof atom->symbol);
+    if (known) return *known;
+    int row = tare_operation_row(table, "INNER", atom->symbol, tare_dim_row(table, atom->bound));
+    tare_table_set(arena, &table->known, &atom->symbol, sizeof atom->symbol, tare_arena_copy(arena, &row, sizeof row));
+    return row;
+}
+
 static int atom_row(tare_dim_table *table, const tare_atom *atom) {
     static const char *const ops[] = {"SYMBOL", "FLOOR_DIVIDE", "MIN", "MAX"};
+    if (atom->bound) return inner_row(table, atom);
     if (atom->kind == TARE_ATOM_SYMBOL) return tare_operation_row(table, ops[atom->kind], atom->symbol, 0);
     int left = tare_dim_row(table, atom->left);
     return tare_operation_row(table, ops[atom->kind], left, tare_dim_row(table, atom->right));
@@ -133,6 +145,17 @@ static const char *print_function(tare_emitter *e, const tare_function *f) {
     return name;
 }
 
+static void add_control_step(program_printer *p, const tare_step *step) {
+    tare_arena *arena = p->e->arena;
+    tare_int_list buffers = {0};
+    if (step->control->operand != TARE_NONE) TARE_PUSH(arena, &buffers, step->control->operand);
+    int zero = tare_constant_row(p->dims, "0");
+    const char *rows = buffer_rows(p, &buffers);
+    TARE_ADD_ROW(&p->steps, "{0, 0, \"%s\", %s, \"\", {%d, %d, \"\", \"\"}, %d, 0, 0, %s, 0, 0, %s}", step->kind,
+                 tare_c_string(arena, step->name), zero, zero, buffers.count, rows,
+                 tare_emit_control(p->e, p->program->graph, step->control, p->dims));
+}
+
 static void add_step(program_printer *p, const tare_step *step) {
     tare_arena *arena = p->e->scratch;
     tare_arena_reset(arena);
@@ -174,7 +197,7 @@ const char *tare_emit_program(tare_emitter *e, const tare_program *program, tare
     for (int i = 0; i < program->placement.count; i++)
         add_buffer(&p, program->placement.items[i]);
     for (int i = 0; i < program->steps.count; i++)
-        add_step(&p, &program->steps.items[i]);
+        (program->steps.items[i].control ? add_control_step : add_step)(&p, &program->steps.items[i]);
 
     const char *dim_array = tare_emit_array(e, "tare_abi_dim", &dims->rows);
     const char *guard_array = tare_emit_array(e, "tare_abi_guard", guards);

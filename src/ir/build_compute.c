@@ -52,8 +52,10 @@ tare_value tare_check_index(tare_builder *b, tare_value index, tare_dim limit, b
     if (tare_dtype_is_float(index->dtype) || index->dtype == TARE_BOOL) {
         tare_raise(TARE_INVALID, "an index must be an integer, not %s", tare_dtype_info(index->dtype)->name);
     }
-    /* A failed check goes on with index 0, so that must exist. */
+    /* A failed check goes on with index 0, so that must exist, if the check is made at all. */
     tare_dim needed = tare_dim_min(b->dims, tare_shape_count(b->dims, &index->shape), tare_dim_of(b->dims, 1));
+    for (int i = 0; i < b->open_loops.count; i++)
+        needed = tare_dim_min(b->dims, needed, b->open_loops.items[i]->attributes.limit);
     tare_require(b, TARE_AT_MOST, needed, limit, "an index into an empty axis");
 
     index = tare_cast(b, index, TARE_I64);

@@ -50,7 +50,7 @@ tare_value tare_add_node(tare_builder *b, tare_node node) {
     b->key.arena = b->arena;
     write_key(&node, &b->key);
     known = tare_table_find(&b->shared, b->key.data, b->key.length);
-    if (known) return known;
+    if (known && !b->out_of_reach.items[known->id]) return known;
 
     node.id = b->graph->nodes.count;
     node.origin = b->origin ? b->origin : "";
@@ -60,6 +60,7 @@ tare_value tare_add_node(tare_builder *b, tare_node node) {
     tare_value added = tare_arena_copy(b->arena, &node, sizeof node);
     TARE_PUSH(b->arena, &b->graph->nodes, added);
     tare_table_set(b->arena, &b->shared, b->key.data, b->key.length, added);
+    tare_track_loops(b, added);
     return added;
 }
 

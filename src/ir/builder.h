@@ -16,6 +16,8 @@ typedef struct tare_builder {
     const char *origin; /* given to new nodes and guards; an importer sets it before each of the model's nodes */
     tare_table shared;  /* the nodes so far, by key */
     tare_text key;
+    tare_value_list open_loops;
+    TARE_LIST(bool) out_of_reach; /* by node: it may not hold its value here, so it is not shared */
 } tare_builder;
 
 /* Starts an empty graph, in the arena of `dims`. */
@@ -111,6 +113,27 @@ tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64
 /* softmax((mask ? query . key * scale : fill) + bias) . value, as [batch, queries, heads, size]. Query, key and value
  * are [batch, heads, rows, size]; mask and bias are [batch, heads, queries, keys]; scale and fill have rank 0. */
 tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENTION_OPERANDS], tare_zeroed_rows zeroed);
+
+/* ---- Statements. They run in the order in which they are made. ops/control.h builds loops and branches of them. ----
+ */
+
+/* A new size, whose value is the one integer of `x`. The run fails unless that is from 0 to the most that `bound` can
+ * be. Messages call it `name`. */
+tare_dim tare_bind(tare_builder *b, const char *name, tare_value x, tare_dim bound);
+
+/* The nodes up to the matching tare_repeat run `trips` times, or until `condition`, unless it is null, is false.
+ * Returns the number of the trip, from 0. That, and all that is computed in the loop, is of no use after it. */
+tare_dim tare_loop(tare_builder *b, const char *name, tare_dim trips);
+void tare_repeat(tare_builder *b, tare_value condition);
+
+/* A cell is memory that outlasts a trip, as large as the largest shape with which it is used. */
+int tare_new_cell(tare_builder *b);
+
+/* Its first elements, which must have been assigned. The value and its views last until the next assignment. */
+tare_value tare_cell(tare_builder *b, int cell, tare_dtype dtype, const tare_shape *shape);
+
+/* Seeing the cell as `shape`, writes `x` from `start` along `axis`; or all of it, if `start` is null. */
+void tare_assign(tare_builder *b, int cell, const tare_shape *shape, tare_value x, int axis, tare_dim start);
 
 /* ---- For passes ---- */
 

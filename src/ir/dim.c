@@ -104,11 +104,16 @@ tare_dim tare_dim_of(tare_dims *dims, int64_t value) {
     return of_term(dims, (tare_term){.coefficient = value});
 }
 
+tare_dim tare_polynomial_symbol(tare_dims *dims, tare_symbol symbol) {
+    tare_atom atom = {.kind = TARE_ATOM_SYMBOL, .symbol = dims->symbols.count, .bound = symbol.bound};
+    symbol.dim = intern_atom(dims, atom);
+    TARE_PUSH(dims->arena, &dims->symbols, symbol);
+    return symbol.dim;
+}
+
 tare_dim tare_dim_symbol(tare_dims *dims, const char *name, int64_t min, int64_t max) {
-    TARE_ASSERT(0 <= min && min <= max);
-    tare_dim dim = intern_atom(dims, (tare_atom){.kind = TARE_ATOM_SYMBOL, .symbol = dims->symbols.count});
-    TARE_PUSH(dims->arena, &dims->symbols, (tare_symbol){.name = name, .min = min, .max = max, .dim = dim});
-    return dim;
+    TARE_ASSERT(0 <= min && min <= max && dims->inner_count == 0);
+    return tare_polynomial_symbol(dims, (tare_symbol){.name = name, .min = min, .max = max});
 }
 
 tare_dim tare_dim_add(tare_dims *dims, tare_dim a, tare_dim b) {
@@ -159,15 +164,32 @@ tare_dim tare_dim_max(tare_dims *dims, tare_dim a, tare_dim b) {
     return extreme(dims, TARE_ATOM_MAX, a, b);
 }
 
-static tare_dim refresh_atom(tare_dims *dims, const tare_atom *atom) {
-    if (atom->kind == TARE_ATOM_SYMBOL) {
-        const tare_symbol *symbol = &dims->symbols.items[atom->symbol];
-        if (symbol->min == symbol->max) return tare_dim_of(dims, symbol->min);
-        return symbol->replacement ? tare_dim_refresh(dims, symbol->replacement) : symbol->dim;
-    }
-    tare_dim left = tare_dim_refresh(dims, atom->left), right = tare_dim_refresh(dims, atom->right);
+static tare_dim substitute_atom(tare_dims *dims, const tare_atom *atom, tare_dim_substitute *substitute,
+                                void *context) {
+    if (atom->kind == TARE_ATOM_SYMBOL) return substitute(context, atom->symbol);
+    tare_dim left = tare_dim_map(dims, atom->left, substitute, context);
+    tare_dim right = tare_dim_map(dims, atom->right, substitute, context);
     if (atom->kind == TARE_ATOM_FLOOR_DIVIDE) return tare_dim_floor_divide(dims, left, right);
-    return extreme(dims, atom->kind, left, right);
+    return atom->kind == TARE_ATOM_MIN ? tare_dim_min(dims, left, right) : tare_dim_max(dims, left, right);
+}
+
+tare_dim tare_dim_map(tare_dims *dims, tare_dim dim, tare_dim_substitute *substitute, void *context) {
+    tare_dim sum = tare_dim_of(dims, 0);
+    for (int i = 0; i < dim->term_count; i++) {
+        const tare_term *term = &dim->terms[i];
+        tare_dim product = tare_dim_of(dims, term->coefficient);
+        for (int j = 0; j < term->degree; j++)
+            product = tare_dim_mul(dims, product, substitute_atom(dims, term->factors[j], substitute, context));
+        sum = tare_dim_add(dims, sum, product);
+    }
+    return sum;
+}
+
+static tare_dim refresh_symbol(void *context, int index) {
+    tare_dims *dims = context;
+    const tare_symbol *symbol = &dims->symbols.items[index];
+    if (symbol->min == symbol->max) return tare_dim_of(dims, symbol->min);
+    return symbol->replacement ? tare_dim_refresh(dims, symbol->replacement) : symbol->dim;
 }
 
 static void remember_refreshed(tare_dims *dims, tare_dim dim, tare_dim fresh) {
@@ -179,16 +201,7 @@ static void remember_refreshed(tare_dims *dims, tare_dim dim, tare_dim fresh) {
 tare_dim tare_dim_refresh(tare_dims *dims, tare_dim dim) {
     if (tare_dim_constant(dim, NULL)) return dim;
     if (dim->id < dims->refreshed.count && dims->refreshed.items[dim->id]) return dims->refreshed.items[dim->id];
-
-    tare_dim sum = tare_dim_of(dims, 0);
-    for (int i = 0; i < dim->term_count; i++) {
-        const tare_term *term = &dim->terms[i];
-        tare_dim product = tare_dim_of(dims, term->coefficient);
-        for (int j = 0; j < term->degree; j++) {
-            product = tare_dim_mul(dims, product, refresh_atom(dims, term->factors[j]));
-        }
-        sum = tare_dim_add(dims, sum, product);
-    }
-    remember_refreshed(dims, dim, sum);
-    return sum;
+    tare_dim fresh = tare_dim_map(dims, dim, refresh_symbol, dims);
+    remember_refreshed(dims, dim, fresh);
+    return fresh;
 }

@@ -24,6 +24,7 @@ typedef struct tare_atom {
     tare_atom_kind kind;
     int symbol;
     tare_dim left, right;
+    tare_dim bound; /* as in tare_symbol */
 } tare_atom;
 
 #define TARE_MAX_DEGREE 12
@@ -46,6 +47,7 @@ typedef struct tare_symbol {
     int64_t min, max;
     tare_dim dim;
     tare_dim replacement; /* null, or what a guard has shown it to equal */
+    tare_dim bound;       /* null for a size of an input; or else it is an inner symbol, and at most this */
 } tare_symbol;
 
 typedef enum tare_relation { TARE_EQUAL, TARE_AT_MOST } tare_relation;
@@ -62,6 +64,7 @@ typedef struct tare_guard {
 typedef struct tare_dims {
     tare_arena *arena;
     TARE_LIST(tare_symbol) symbols;
+    int inner_count; /* they are the last of `symbols` */
     TARE_LIST(tare_guard) guards;
     TARE_LIST(tare_dim) refreshed; /* by id; emptied when something is learned */
     tare_table polynomials, atoms, guarded;
@@ -82,6 +85,10 @@ tare_dim tare_dim_max(tare_dims *dims, tare_dim a, tare_dim b);
 
 /* The caller sees to it that `b` is not 0, by a guard if need be. */
 tare_dim tare_dim_floor_divide(tare_dims *dims, tare_dim a, tare_dim b);
+
+/* `dim`, with what `substitute` gives in place of each symbol. */
+typedef tare_dim tare_dim_substitute(void *context, int symbol);
+tare_dim tare_dim_map(tare_dims *dims, tare_dim dim, tare_dim_substitute *substitute, void *context);
 
 /* The same value, simplified by all that guards have taught since `dim` was made. */
 tare_dim tare_dim_refresh(tare_dims *dims, tare_dim dim);
@@ -107,6 +114,24 @@ bool tare_dim_evaluate(tare_dim dim, const int64_t *symbols, int64_t *value);
 
 /* As in "2*batch + min(length, 512)". */
 const char *tare_dim_text(const tare_dims *dims, tare_dim dim);
+
+/* No value of the symbols makes it larger. */
+int64_t tare_dim_highest(const tare_dims *dims, tare_dim dim);
+
+/* A value for each symbol, as near to `size` as its range allows; an inner one is at its bound. */
+const int64_t *tare_typical_symbols(const tare_dims *dims, int64_t size);
+
+/* ---- Inner symbols. A run finds their values, in the order of their declaration, and memory is planned for their
+ * bounds. So a guard is checked when the newest symbol in it gets its value. ---- */
+
+/* It is at least 0. No symbol of an input may be declared after it. */
+tare_dim tare_dim_inner(tare_dims *dims, const char *name, tare_dim bound);
+
+/* The highest symbol that it mentions, or -1. */
+int tare_dim_newest(tare_dim dim);
+
+/* The inner symbol at whose binding the guard is checked, or -1 for the start of a call. */
+int tare_guard_owner(const tare_dims *dims, const tare_guard *guard);
 
 /* ---- Guards ---- */
 

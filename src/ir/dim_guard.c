@@ -70,12 +70,16 @@ static int64_t trimmed(tare_dims *dims, const tare_guard *guard, tare_symbol *sy
 static bool replace(tare_dims *dims, tare_dim dim, tare_dim replacement) {
     const tare_atom *atom = tare_dim_atom(dim);
     if (!atom || atom->kind != TARE_ATOM_SYMBOL || tare_dim_mentions(replacement, atom->symbol)) return false;
+    int newest = tare_dim_newest(replacement);
+    if (newest > atom->symbol && dims->symbols.items[newest].bound) return false; /* it has no value until later */
     dims->symbols.items[atom->symbol].replacement = replacement;
     return true;
 }
 
+/* A guard on an inner symbol may lie in a loop that makes no trip, so it says nothing of the older symbols' ranges. */
 static void learn(tare_dims *dims, const tare_guard *guard) {
-    for (int i = 0; i < dims->symbols.count; i++) {
+    int owner = tare_guard_owner(dims, guard);
+    for (int i = owner < 0 ? 0 : owner; i < dims->symbols.count; i++) {
         if (!tare_dim_mentions(guard->left, i) && !tare_dim_mentions(guard->right, i)) continue;
         tare_symbol *symbol = &dims->symbols.items[i];
         symbol->min = trimmed(dims, guard, symbol, symbol->min, symbol->max);

@@ -84,6 +84,10 @@ static interval range_of(const tare_dims *dims, tare_dim dim) {
     return sum;
 }
 
+int64_t tare_dim_highest(const tare_dims *dims, tare_dim dim) {
+    return (int64_t)greater(INT64_MIN, lesser(range_of(dims, dim).high, INT64_MAX));
+}
+
 bool tare_polynomial_pinned(const tare_dims *dims, tare_dim dim, int64_t *value) {
     interval range = range_of(dims, dim);
     if (range.low != range.high || range.low < INT64_MIN || range.high > INT64_MAX) return false;

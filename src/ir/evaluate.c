@@ -321,20 +321,3 @@ tare_array tare_evaluate_node(tare_arena *arena, tare_value node, const tare_arr
     }
     return e.result;
 }
-
-tare_array *tare_evaluate(tare_arena *arena, const tare_graph *graph, const tare_bindings *bindings) {
-    const int *uses = tare_graph_uses(graph);
-    tare_array *values = TARE_NEW(arena, tare_array, graph->nodes.count);
-    for (int id = 0; id < graph->nodes.count; id++) {
-        if (uses[id] == 0) continue;
-        tare_value node = graph->nodes.items[id];
-        tare_array *operands = TARE_NEW(arena, tare_array, node->operand_count);
-        for (int i = 0; i < node->operand_count; i++)
-            operands[i] = values[node->operands[i]->id];
-        values[id] = tare_evaluate_node(arena, node, operands, bindings);
-    }
-    tare_array *outputs = TARE_NEW(arena, tare_array, graph->outputs.count);
-    for (int i = 0; i < graph->outputs.count; i++)
-        outputs[i] = values[graph->outputs.items[i].value->id];
-    return outputs;
-}

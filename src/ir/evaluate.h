@@ -27,7 +27,7 @@ tare_array tare_array_of(tare_value node, const int64_t *symbols, const void *da
 tare_array tare_evaluate_node(tare_arena *arena, tare_value node, const tare_array *operands,
                               const tare_bindings *bindings);
 
-/* One array for each output. The symbols must satisfy the guards. */
+/* One array for each output. The symbols are those of the inputs, and must satisfy their guards. */
 tare_array *tare_evaluate(tare_arena *arena, const tare_graph *graph, const tare_bindings *bindings);
 
 #endif

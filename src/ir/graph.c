@@ -3,30 +3,21 @@
 #include <string.h>
 
 static const char *const op_names[TARE_OP_COUNT] = {
-    [TARE_OP_INPUT] = "input",
-    [TARE_OP_WEIGHT] = "weight",
-    [TARE_OP_SLOT] = "slot",
-    [TARE_OP_CONST] = "const",
-    [TARE_OP_DIM] = "dim",
-    [TARE_OP_IOTA] = "iota",
-    [TARE_OP_MAP] = "map",
-    [TARE_OP_CHECK] = "check",
-    [TARE_OP_COPY] = "copy",
-    [TARE_OP_RESHAPE] = "reshape",
-    [TARE_OP_PERMUTE] = "permute",
-    [TARE_OP_BROADCAST] = "broadcast",
-    [TARE_OP_SLICE] = "slice",
-    [TARE_OP_UNFOLD] = "unfold",
-    [TARE_OP_PAD] = "pad",
-    [TARE_OP_CONCAT] = "concat",
-    [TARE_OP_GATHER] = "gather",
-    [TARE_OP_SCATTER] = "scatter",
-    [TARE_OP_REDUCE] = "reduce",
-    [TARE_OP_SCAN] = "scan",
-    [TARE_OP_MATMUL] = "matmul",
-    [TARE_OP_CONV] = "conv",
-    [TARE_OP_ATTENTION] = "attention",
-    [TARE_OP_PACK] = "pack",
+    [TARE_OP_INPUT] = "input",         [TARE_OP_WEIGHT] = "weight",
+    [TARE_OP_SLOT] = "slot",           [TARE_OP_CELL] = "cell",
+    [TARE_OP_CONST] = "const",         [TARE_OP_DIM] = "dim",
+    [TARE_OP_IOTA] = "iota",           [TARE_OP_MAP] = "map",
+    [TARE_OP_CHECK] = "check",         [TARE_OP_COPY] = "copy",
+    [TARE_OP_RESHAPE] = "reshape",     [TARE_OP_PERMUTE] = "permute",
+    [TARE_OP_BROADCAST] = "broadcast", [TARE_OP_SLICE] = "slice",
+    [TARE_OP_UNFOLD] = "unfold",       [TARE_OP_PAD] = "pad",
+    [TARE_OP_CONCAT] = "concat",       [TARE_OP_GATHER] = "gather",
+    [TARE_OP_SCATTER] = "scatter",     [TARE_OP_REDUCE] = "reduce",
+    [TARE_OP_SCAN] = "scan",           [TARE_OP_MATMUL] = "matmul",
+    [TARE_OP_CONV] = "conv",           [TARE_OP_ATTENTION] = "attention",
+    [TARE_OP_PACK] = "pack",           [TARE_OP_BIND] = "bind",
+    [TARE_OP_ASSIGN] = "assign",       [TARE_OP_LOOP] = "loop",
+    [TARE_OP_REPEAT] = "repeat",
 };
 
 const char *tare_op_name(tare_op op) {
@@ -35,6 +26,10 @@ const char *tare_op_name(tare_op op) {
 
 bool tare_op_is_view(tare_op op) {
     return op >= TARE_OP_RESHAPE && op <= TARE_OP_UNFOLD;
+}
+
+bool tare_op_is_statement(tare_op op) {
+    return op >= TARE_OP_BIND;
 }
 
 tare_dim tare_shape_count(tare_dims *dims, const tare_shape *shape) {
@@ -105,6 +100,7 @@ int *tare_graph_uses(const tare_graph *graph) {
         uses[graph->outputs.items[i].value->id]++;
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         tare_value node = graph->nodes.items[id];
+        uses[id] += tare_op_is_statement(node->op);
         for (int i = 0; uses[id] > 0 && i < node->operand_count; i++)
             uses[node->operands[i]->id]++;
     }

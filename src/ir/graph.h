@@ -1,7 +1,7 @@
 /* The Graph: pure tensors in SSA form, each with a dtype and a symbolic shape.
  *
- * There are no strides, aliases, mutation, implicit broadcasts or implicit promotions. A graph and its nodes live in
- * an arena and never change once built. builder.h says what each op means. */
+ * There are no strides, aliases, implicit broadcasts or promotions, and only cells change. A graph and its nodes live
+ * in an arena and never change once built. builder.h says what each op means. */
 #ifndef TARE_IR_GRAPH_H
 #define TARE_IR_GRAPH_H
 
@@ -20,11 +20,12 @@ typedef struct tare_shape {
 typedef uint32_t tare_axes;
 #define TARE_AXIS(axis) ((tare_axes)1 << (axis))
 
-/* The order matters: leaves, elementwise ops, views, the other ops of generated loops, and then tuned ops. */
+/* The order matters: leaves, elementwise ops, views, the other ops of generated loops, tuned ops, and statements. */
 typedef enum tare_op {
     TARE_OP_INPUT,
     TARE_OP_WEIGHT,
     TARE_OP_SLOT,
+    TARE_OP_CELL,
     TARE_OP_CONST,
     TARE_OP_DIM,
     TARE_OP_IOTA,
@@ -46,6 +47,10 @@ typedef enum tare_op {
     TARE_OP_CONV,
     TARE_OP_ATTENTION,
     TARE_OP_PACK,
+    TARE_OP_BIND,
+    TARE_OP_ASSIGN,
+    TARE_OP_LOOP,
+    TARE_OP_REPEAT,
     TARE_OP_COUNT
 } tare_op;
 
@@ -79,8 +84,8 @@ typedef enum tare_zeroed_rows {
 
 /* Each op uses the few fields that name it, and the rest are zero. There is no padding, so equal bytes mean equal. */
 typedef struct tare_attributes {
-    int index;            /* input, weight, slot: the row of its table */
-    int axis;             /* slice, unfold, concat, gather, scatter, scan */
+    int index;            /* input, weight, slot, cell: its number; bind, loop, repeat: the symbol */
+    int axis;             /* slice, unfold, concat, gather, scatter, scan, assign */
     tare_axes axes;       /* reduce */
     tare_opcode opcode;   /* map, scatter, reduce, scan */
     tare_packing packing; /* pack, slot */
@@ -88,8 +93,8 @@ typedef struct tare_attributes {
     int64_t step;         /* slice, unfold */
     int64_t dilation;     /* unfold */
     int64_t groups;       /* conv, and a pack or slot for it */
-    tare_dim start;       /* slice */
-    tare_dim limit;       /* check */
+    tare_dim start;       /* slice, assign */
+    tare_dim limit;       /* check; loop, repeat: the most trips */
     const void *data;     /* const: the elements, maybe unaligned; dim: a tare_dim for each; copy: the reason */
     union {
         int order[TARE_MAX_RANK];       /* permute */
@@ -136,12 +141,16 @@ typedef struct tare_graph {
     tare_declaration_list inputs, weights;
     tare_name_list ignored; /* as in tare_abi_artifact */
     TARE_LIST(tare_output) outputs;
+    int cell_count;
 } tare_graph;
 
 const char *tare_op_name(tare_op op);
 
 /* Reshape, permute, broadcast, slice and unfold: ops that only choose where to read their one operand. */
 bool tare_op_is_view(tare_op op);
+
+/* Bind, assign, loop and repeat: ops that have an effect, no value, and a fixed place in the order of nodes. */
+bool tare_op_is_statement(tare_op op);
 
 tare_dim tare_shape_count(tare_dims *dims, const tare_shape *shape);
 
@@ -166,7 +175,7 @@ bool tare_has_constant_attributes(tare_value node);
 /* What a pad node adds at the end of each axis. */
 void tare_pad_after(tare_dims *dims, tare_value pad, tare_dim *after);
 
-/* For each node, how often outputs and live nodes use it. A node with no uses is dead. */
+/* For each node, how often outputs and live nodes use it. A node with no uses is dead; a statement never is. */
 int *tare_graph_uses(const tare_graph *graph);
 
 /* Raises TARE_INTERNAL if the graph breaks a rule of the IR. */

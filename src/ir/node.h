@@ -10,6 +10,9 @@
 /* Adds a node whose operands have been checked, unless it folds or an equal one exists. The operands are copied. */
 tare_value tare_add_node(tare_builder *b, tare_node node);
 
+/* Keeps `open_loops` and `out_of_reach` up to date. */
+void tare_track_loops(tare_builder *b, tare_value added);
+
 /* A node like `x` in dtype and shape, with `x` as its operand. */
 static inline tare_node tare_node_on(tare_op op, const tare_value *x) {
     return (tare_node){.op = op, .dtype = (*x)->dtype, .shape = (*x)->shape, .operand_count = 1, .operands = x};

@@ -10,6 +10,9 @@ tare_dim tare_polynomial_sum(tare_dims *dims, tare_term *terms, int count);
 /* a * a_scale + b * b_scale. Null if that overflows or is too complex, or if either is null. */
 tare_dim tare_polynomial_combine(tare_dims *dims, tare_dim a, int64_t a_scale, tare_dim b, int64_t b_scale);
 
+/* Adds the symbol, whose `dim` it fills in. */
+tare_dim tare_polynomial_symbol(tare_dims *dims, tare_symbol symbol);
+
 /* The atom as it is, with no attempt to simplify it. */
 tare_dim tare_polynomial_atom(tare_dims *dims, tare_atom_kind kind, tare_dim left, tare_dim right);
 

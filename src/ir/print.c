@@ -41,6 +41,16 @@ static void print_attributes(const tare_graph *graph, tare_value node, tare_text
     case TARE_OP_INPUT: tare_text_print(out, " \"%s\"", graph->inputs.items[a->index].name); break;
     case TARE_OP_WEIGHT: tare_text_print(out, " \"%s\"", graph->weights.items[a->index].name); break;
     case TARE_OP_SLOT: tare_text_print(out, " %d%s", a->index, a->packing ? " packed" : ""); break;
+    case TARE_OP_CELL: tare_text_print(out, " %d", a->index); break;
+    case TARE_OP_BIND:
+    case TARE_OP_LOOP: {
+        const tare_symbol *symbol = &dims->symbols.items[a->index];
+        tare_text_print(out, " %s <= %s", symbol->name, tare_dim_text(dims, symbol->bound));
+        break;
+    }
+    case TARE_OP_ASSIGN:
+        if (a->start) tare_text_print(out, " axis=%d start=%s", a->axis, tare_dim_text(dims, a->start));
+        break;
     case TARE_OP_CONST:
     case TARE_OP_DIM: print_elements(dims, node, out); break;
     case TARE_OP_CHECK:
@@ -81,7 +91,10 @@ static void print_attributes(const tare_graph *graph, tare_value node, tare_text
 
 static void print_node(const tare_graph *graph, tare_value node, tare_text *out) {
     const char *name = node->op == TARE_OP_MAP ? tare_opcode_name(node->attributes.opcode) : tare_op_name(node->op);
-    tare_text_print(out, "%%%d: %s = %s", node->id, tare_type_text(graph->dims, node->dtype, &node->shape), name);
+    if (!tare_op_is_statement(node->op)) {
+        tare_text_print(out, "%%%d: %s = ", node->id, tare_type_text(graph->dims, node->dtype, &node->shape));
+    }
+    tare_text_print(out, "%s", name);
     for (int i = 0; i < node->operand_count; i++)
         tare_text_print(out, " %%%d", node->operands[i]->id);
     print_attributes(graph, node, out);

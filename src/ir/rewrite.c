@@ -32,7 +32,11 @@ tare_value tare_rebuild(tare_builder *b, tare_value node, const tare_value *oper
     case TARE_OP_CONV: return tare_conv(b, x[0], x[1], a->groups, a->windows);
     case TARE_OP_ATTENTION: return tare_attention(b, x, (tare_zeroed_rows)a->flag);
     case TARE_OP_PACK: return tare_pack(b, x[0], a->packing, a->groups);
-    default: return tare_add_node(b, *node);
+    default: {
+        tare_node same = *node;
+        same.operands = operands;
+        return tare_add_node(b, same);
+    }
     }
 }
 
@@ -43,6 +47,7 @@ tare_builder *tare_rewrite_open(const tare_graph *source, tare_rule *rule, void 
     b->graph->inputs = source->inputs;
     b->graph->weights = source->weights;
     b->graph->ignored = source->ignored;
+    b->graph->cell_count = source->cell_count;
 
     for (int id = 0; id < source->nodes.count; id++) {
         if (r.uses[id] == 0) continue;
@@ -51,7 +56,7 @@ tare_builder *tare_rewrite_open(const tare_graph *source, tare_rule *rule, void 
         for (int i = 0; i < node->operand_count; i++)
             operands[i] = r.mapped[node->operands[i]->id];
         b->origin = node->origin;
-        tare_value result = rule(&r, node, operands);
+        tare_value result = tare_op_is_statement(node->op) ? NULL : rule(&r, node, operands);
         r.mapped[id] = result = result ? result : tare_rebuild(b, node, operands);
         TARE_ASSERT(result->dtype == node->dtype && result->shape.rank == node->shape.rank);
     }

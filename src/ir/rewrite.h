@@ -15,7 +15,8 @@ typedef struct tare_rewriter {
 /* Returns what `node` becomes, with the same dtype and shape, or null to keep it. `operands` are the new ones. */
 typedef tare_value tare_rule(tare_rewriter *r, tare_value node, const tare_value *operands);
 
-/* Applies `rule` to each live node in order. Inputs, weights and outputs keep their names and numbers. */
+/* Applies `rule` to each live node in order, but for statements. Inputs, weights and outputs keep their names and
+ * numbers. */
 const tare_graph *tare_rewrite(const tare_graph *source, tare_rule *rule, void *context);
 
 /* As tare_rewrite, for a pass that has more to add. */

@@ -7,6 +7,9 @@ static int operands_expected(tare_value node) {
     case TARE_OP_CONCAT: return node->operand_count;
     case TARE_OP_ATTENTION: return TARE_ATTENTION_OPERANDS;
     case TARE_OP_SCATTER: return 3;
+    case TARE_OP_LOOP: return 0;
+    case TARE_OP_REPEAT: return node->operand_count > 0;
+    case TARE_OP_ASSIGN:
     case TARE_OP_PAD:
     case TARE_OP_GATHER:
     case TARE_OP_MATMUL:
@@ -69,7 +72,26 @@ static const char *operand_fault(const tare_graph *graph, tare_value node, int p
     return NULL;
 }
 
+/* Loops nest, and what one computes is not used after it. */
+static void verify_loops(const tare_graph *graph) {
+    tare_arena *arena = graph->dims->arena;
+    tare_value_list open = {0};
+    bool *gone = TARE_NEW(arena, bool, graph->nodes.count);
+    for (int id = 0; id < graph->nodes.count; id++) {
+        tare_value node = graph->nodes.items[id];
+        for (int i = 0; i < node->operand_count; i++)
+            TARE_ASSERT(!gone[node->operands[i]->id]);
+        if (node->op == TARE_OP_LOOP) TARE_PUSH(arena, &open, node);
+        if (node->op != TARE_OP_REPEAT) continue;
+        TARE_ASSERT(open.count > 0 && open.items[open.count - 1]->attributes.index == node->attributes.index);
+        for (int inner = open.items[--open.count]->id; inner < id; inner++)
+            gone[inner] = graph->nodes.items[inner]->operand_count > 0;
+    }
+    TARE_ASSERT(open.count == 0);
+}
+
 void tare_graph_verify(const tare_graph *graph) {
+    verify_loops(graph);
     for (int id = 0; id < graph->nodes.count; id++) {
         tare_value node = graph->nodes.items[id];
         TARE_ASSERT(node->id == id && node->operand_count == operands_expected(node));

@@ -147,7 +147,7 @@ static void join_operands(tare_arena *arena, tare_fusion *fusion, tare_value nod
             int id = base_of(fusion, node->operands[i])->id;
             if (id < before && id > latest) latest = id;
         }
-        if (latest < 0) return;
+        if (latest <= fusion->latest_statement) return;
         before = latest;
 
         tare_group *own = fusion->group_of[node->id], *other = fusion->group_of[latest];
@@ -172,10 +172,12 @@ tare_fusion tare_fuse(const tare_graph *graph) {
     tare_fusion fusion = {.views = {.graph = graph},
                           .group_of = TARE_NEW(arena, tare_group *, count),
                           .per_row = TARE_NEW(arena, bool, count),
-                          .escapes = TARE_NEW(arena, bool, count)};
+                          .escapes = TARE_NEW(arena, bool, count),
+                          .latest_statement = -1};
     for (int id = 0; id < count; id++) {
         tare_value node = graph->nodes.items[id];
-        if (uses[id] == 0 || node->operand_count == 0 || tare_op_is_view(node->op)) continue;
+        if (tare_op_is_statement(node->op)) fusion.latest_statement = id;
+        if (uses[id] == 0 || node->op <= TARE_OP_IOTA || tare_op_is_view(node->op)) continue;
         if (!group_of_one(arena, &fusion, node)->anchor) join_operands(arena, &fusion, node);
         close_other_operands(&fusion, node);
     }

@@ -171,6 +171,14 @@ static tare_view narrowed(tare_dims *dims, tare_view view, int axis, tare_dim st
     return view;
 }
 
+void tare_lower_assign(tare_lowering *l, tare_value assign) {
+    const tare_attributes *a = &assign->attributes;
+    const tare_view *from = view_of(l, assign->operands[1]);
+    tare_view to = *view_of(l, assign->operands[0]);
+    if (a->start) to = narrowed(l->dims, to, a->axis, a->start, from->shape.dims[a->axis]);
+    add_copy(l, from, &to, "a value that a loop or a branch passes on");
+}
+
 void tare_lower_concat(tare_lowering *l, tare_value concat) {
     int axis = concat->attributes.axis;
     tare_dim start = tare_dim_of(l->dims, 0);

@@ -1,12 +1,16 @@
 #include "lower/copies.h"
 #include "lower/lowering.h"
 
-static int add_buffer(tare_lowering *l, tare_buffer_kind kind, int index, tare_value x) {
+tare_dim tare_lower_bytes(tare_lowering *l, tare_value x) {
     tare_dim element = tare_dim_of(l->dims, (int64_t)tare_dtype_info(x->dtype)->size);
+    return tare_dim_mul(l->dims, tare_shape_count(l->dims, &x->shape), element);
+}
+
+int tare_lower_new_buffer(tare_lowering *l, tare_buffer_kind kind, int index, tare_value x) {
     tare_program_buffer buffer = {.kind = kind,
                                   .index = index,
                                   .value = x,
-                                  .bytes = tare_dim_mul(l->dims, tare_shape_count(l->dims, &x->shape), element),
+                                  .bytes = tare_lower_bytes(l, x),
                                   .first_step = l->program->steps.count};
     TARE_PUSH(l->arena, &l->program->buffers, buffer);
     return l->buffer_of[x->id] = l->program->buffers.count - 1;
@@ -14,13 +18,15 @@ static int add_buffer(tare_lowering *l, tare_buffer_kind kind, int index, tare_v
 
 int tare_lower_buffer(tare_lowering *l, tare_value x) {
     int buffer = l->buffer_of[x->id];
-    if (buffer == TARE_NONE) {
+    if (buffer == TARE_NONE && x->op == TARE_OP_CELL) {
+        buffer = l->buffer_of[x->id] = tare_lower_cell(l, x);
+    } else if (buffer == TARE_NONE) {
         TARE_ASSERT(x->op != TARE_OP_WEIGHT && x->op != TARE_OP_DIM && x->op != TARE_OP_IOTA);
         tare_buffer_kind kind = x->op == TARE_OP_INPUT   ? TARE_BUFFER_INPUT
                                 : x->op == TARE_OP_SLOT  ? TARE_BUFFER_SLOT
                                 : x->op == TARE_OP_CONST ? TARE_BUFFER_CONSTANT
                                                          : TARE_BUFFER_WORKSPACE;
-        buffer = add_buffer(l, kind, x->attributes.index, x);
+        buffer = tare_lower_new_buffer(l, kind, x->attributes.index, x);
     }
     l->program->buffers.items[buffer].last_step = l->program->steps.count;
     return buffer;
@@ -71,6 +77,10 @@ static void lower_group(tare_lowering *l, const tare_group *group) {
     case TARE_OP_SCATTER: tare_lower_scatter(l, group->anchor); break;
     case TARE_OP_CONCAT: tare_lower_concat(l, group->anchor); break;
     case TARE_OP_PAD: tare_lower_pad(l, group->anchor); break;
+    case TARE_OP_ASSIGN: tare_lower_assign(l, group->anchor); break;
+    case TARE_OP_BIND:
+    case TARE_OP_LOOP:
+    case TARE_OP_REPEAT: tare_lower_control(l, group->anchor); break;
     default: tare_lower_tuned(l, group); break;
     }
 }
@@ -86,12 +96,16 @@ const tare_program *tare_lower(const tare_graph *graph, const char *input_noun) 
                        .program = TARE_NEW(arena, tare_program, 1),
                        .buffer_of = TARE_NEW(arena, int, graph->nodes.count),
                        .expression_of = TARE_NEW(arena, int, graph->nodes.count),
+                       .cell_buffers = TARE_NEW(arena, int, graph->cell_count),
                        .subjects = find_subjects(graph, input_noun)};
     l.program->graph = graph;
     for (int id = 0; id < graph->nodes.count; id++)
         l.buffer_of[id] = l.expression_of[id] = TARE_NONE;
+    for (int cell = 0; cell < graph->cell_count; cell++)
+        l.cell_buffers[cell] = TARE_NONE;
     for (int i = 0; i < graph->outputs.count; i++) {
-        add_buffer(&l, TARE_BUFFER_OUTPUT, i, tare_view_of(&l.fusion.views, graph->outputs.items[i].value)->base);
+        tare_lower_new_buffer(&l, TARE_BUFFER_OUTPUT, i,
+                              tare_view_of(&l.fusion.views, graph->outputs.items[i].value)->base);
     }
 
     for (int i = 0; i < l.fusion.groups.count; i++)

@@ -35,12 +35,8 @@ typedef struct planner {
 } planner;
 
 static void measure(planner *p, int sample) {
-    const tare_dims *dims = p->program->graph->dims;
-    int64_t *symbols = TARE_NEW(p->arena, int64_t, dims->symbols.count), wanted = typical_sizes[sample], bytes;
-    for (int i = 0; i < dims->symbols.count; i++) {
-        const tare_symbol *symbol = &dims->symbols.items[i];
-        symbols[i] = wanted < symbol->min ? symbol->min : wanted > symbol->max ? symbol->max : wanted;
-    }
+    const int64_t *symbols = tare_typical_symbols(p->program->graph->dims, typical_sizes[sample]);
+    int64_t bytes;
     double *change = TARE_NEW(p->arena, double, p->program->steps.count + 1), live = 0;
     for (int i = 0; i < p->items.count; i++) {
         item *it = p->items.items[i];

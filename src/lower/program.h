@@ -43,11 +43,19 @@ typedef struct tare_tuned_call {
     int output;
 } tare_tuned_call;
 
+/* A bind, or either end of a loop. */
+typedef struct tare_control {
+    tare_value statement;
+    int operand; /* a buffer, or TARE_NONE */
+    int partner; /* the step at the loop's other end */
+} tare_control;
+
 typedef struct tare_step {
     const char *kind, *name, *note; /* as in tare_abi_step */
     tare_dim operations;
     const tare_tuned_call *call; /* or null */
     const tare_kernel *kernel;   /* with a call, null or the epilogue, which runs on blocks of the output */
+    tare_control *control;       /* or null; with it, there is no call and no kernel */
 } tare_step;
 
 typedef struct tare_program {

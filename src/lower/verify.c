@@ -105,6 +105,7 @@ void tare_program_verify(const tare_program *program) {
     verifier v = {program, TARE_NEW(program->graph->dims->arena, bool, program->buffers.count), 0};
     for (; v.step < program->steps.count; v.step++) {
         const tare_step *step = &program->steps.items[v.step];
+        if (step->control) verify_use(&v, step->control->operand, false);
         if (step->call) verify_call(&v, step->call);
         if (step->kernel) verify_kernel(&v, step->kernel);
     }

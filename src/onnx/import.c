@@ -34,6 +34,8 @@ static void add_outputs(tare_onnx_importer *importer) {
 }
 
 tare_onnx_model tare_onnx_import(tare_arena *arena, const char *path, const tare_onnx_options *options) {
+    static const tare_onnx_options defaults;
+    if (!options) options = &defaults;
     tare_dims *dims = TARE_NEW(arena, tare_dims, 1);
     dims->arena = arena;
     tare_onnx_importer *importer = TARE_NEW(arena, tare_onnx_importer, 1);
@@ -42,13 +44,13 @@ tare_onnx_model tare_onnx_import(tare_arena *arena, const char *path, const tare
     importer->proto = tare_onnx_decode(arena, path);
 
     tare_onnx_register_ops(importer);
-    tare_onnx_analyze(importer);
+    tare_onnx_analyze(importer, options);
     tare_onnx_refuse_unsupported_ops(importer);
     check_opset(&importer->proto);
     const char *structure = tare_onnx_structure(importer);
 
     tare_onnx_bind_initializers(importer, importer->proto.graph);
-    tare_onnx_bind_inputs(importer, options ? options : &(tare_onnx_options){0});
+    tare_onnx_bind_inputs(importer, options);
     tare_status status = tare_try(import_main_graph, importer);
     if (status != TARE_OK)
         tare_raise(status, "node \"%s\" (%s): %s", importer->node->name, importer->node->op, tare_last_error());

@@ -21,8 +21,9 @@ typedef struct tare_onnx_importer {
     tare_builder *b;
     tare_onnx_proto proto;
     tare_table ops;
-    tare_table used;   /* the values that the outputs depend on */
-    tare_table needed; /* those whose elements are needed while compiling */
+    tare_table used;    /* the values that the outputs depend on */
+    tare_table varying; /* those whose elements depend on the elements of the model's inputs */
+    tare_table needed;  /* those whose elements are needed while compiling */
     tare_table bindings, weight_names;
     TARE_LIST(const tare_onnx_tensor *) weights;
     const tare_onnx_node *node; /* the one being imported, for messages */
@@ -46,8 +47,8 @@ void tare_onnx_refuse_unsupported_ops(const tare_onnx_importer *importer);
 
 /* ---- analyze.c ---- */
 
-/* Sorts the nodes of every graph, drops the dead ones, and fills `used` and `needed`. */
-void tare_onnx_analyze(tare_onnx_importer *importer);
+/* Sorts the nodes of every graph, drops the dead ones, and fills `used`, `varying` and `needed`. */
+void tare_onnx_analyze(tare_onnx_importer *importer, const tare_onnx_options *options);
 
 /* ---- structure.c ---- */
 

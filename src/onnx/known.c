@@ -62,6 +62,25 @@ int64_t tare_onnx_known_integer(tare_onnx_call *call, int input) {
     return list.items[0];
 }
 
+tare_dim tare_onnx_size_within(tare_onnx_call *call, int input, tare_dim bound) {
+    tare_builder *b = call->b;
+    tare_value x = call->inputs[input];
+    const char *name = call->node->inputs.items[input];
+    const tare_dim *known = tare_shape_static_count(&x->shape) == 1 ? tare_known_dims(b, x) : NULL;
+    tare_dim size = known ? known[0] : tare_bind(b, name, x, bound);
+    tare_require_at_least(b, size, 0, name);
+    tare_require(b, TARE_AT_MOST, size, bound, name);
+    return size;
+}
+
+bool tare_onnx_is_decided(tare_builder *b, tare_value x, bool *truth) {
+    const tare_dim *known = tare_shape_static_count(&x->shape) == 1 ? tare_known_dims(b, x) : NULL;
+    int64_t value = 0;
+    if (!known || !tare_dim_constant(tare_dim_refresh(b->dims, known[0]), &value)) return false;
+    *truth = value != 0;
+    return true;
+}
+
 tare_shape tare_onnx_known_shape(tare_onnx_call *call, int input) {
     tare_onnx_sizes sizes = tare_onnx_known_sizes(call, input, NULL);
     tare_shape shape = {0};

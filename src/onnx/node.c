@@ -36,6 +36,7 @@ static void fetch_input(tare_onnx_call *call, const tare_onnx_op *op, int index)
 
 static void fetch_inputs(tare_onnx_call *call, const tare_onnx_op *op) {
     int count = call->input_count, min = op->inputs.min, max = op->inputs.max;
+    if (op->takes_more && count > max) count = max;
     if (count < min || count > max)
         tare_raise(TARE_INVALID, "it has %d input%s, but takes %s%d", count, count == 1 ? "" : "s",
                    min == max ? "" : (count < min ? "at least " : "at most "), count < min ? min : max);
@@ -84,4 +85,5 @@ void tare_onnx_import_nodes(tare_onnx_importer *importer, const tare_onnx_graph 
         import_node(importer, importer->node);
     }
     importer->node = owner;
+    if (owner) importer->b->origin = owner->name;
 }

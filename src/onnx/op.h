@@ -41,13 +41,14 @@ typedef struct tare_onnx_op {
     /* Unless it is set, f16 and bf16 inputs arrive as f32, and an f32 that `import` returns is narrowed again. */
     bool any_dtype;
     bool takes_sequence;
+    bool takes_more; /* any number of inputs may follow `inputs.max`, and the op looks those up itself */
 } tare_onnx_op;
 
 /* Each ends with a row that has no name. */
-extern const tare_onnx_op tare_onnx_activation_ops[], tare_onnx_attention_ops[], tare_onnx_constant_ops[],
-    tare_onnx_control_ops[], tare_onnx_elementwise_ops[], tare_onnx_index_ops[], tare_onnx_linear_ops[],
-    tare_onnx_normalization_ops[], tare_onnx_reduction_ops[], tare_onnx_resize_ops[], tare_onnx_shape_ops[],
-    tare_onnx_slice_ops[], tare_onnx_window_ops[];
+extern const tare_onnx_op tare_onnx_activation_ops[], tare_onnx_attention_ops[], tare_onnx_branch_ops[],
+    tare_onnx_constant_ops[], tare_onnx_control_ops[], tare_onnx_elementwise_ops[], tare_onnx_index_ops[],
+    tare_onnx_linear_ops[], tare_onnx_loop_ops[], tare_onnx_normalization_ops[], tare_onnx_reduction_ops[],
+    tare_onnx_resize_ops[], tare_onnx_shape_ops[], tare_onnx_slice_ops[], tare_onnx_window_ops[];
 
 /* ---- Outputs (node.c) ---- */
 
@@ -101,6 +102,12 @@ tare_onnx_integers tare_onnx_known_integers(tare_onnx_call *call, int input, con
 int64_t tare_onnx_known_integer(tare_onnx_call *call, int input);
 
 tare_shape tare_onnx_known_shape(tare_onnx_call *call, int input);
+
+/* An input with one element, as a size. Unless that is known, the run finds it, and fails if it is above `bound`. */
+tare_dim tare_onnx_size_within(tare_onnx_call *call, int input, tare_dim bound);
+
+/* Whether `x` is one element whose truth is known, and which. It does not raise. */
+bool tare_onnx_is_decided(tare_builder *b, tare_value x, bool *truth);
 
 /* Says what the input depends on, and what to do about it. */
 _Noreturn void tare_onnx_refuse_unknown(const tare_onnx_call *call, int input);

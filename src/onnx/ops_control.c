@@ -1,4 +1,4 @@
-/* Ops that are settled while compiling and leave no trace: branches, sequences and Identity. */
+/* Ops that are settled while compiling and leave no trace: sequences, Dropout and Identity. */
 #include "onnx/op.h"
 #include "ops/slice.h"
 
@@ -18,19 +18,6 @@ static tare_value dropout(tare_onnx_call *call) {
         tare_onnx_set_output(call, 1, tare_expand(b, kept, &x->shape));
     }
     return x;
-}
-
-static tare_value branch(tare_onnx_call *call) {
-    const tare_onnx_graph *if_true = tare_onnx_required(call, "then_branch", TARE_ONNX_GRAPH)->graph;
-    const tare_onnx_graph *if_false = tare_onnx_required(call, "else_branch", TARE_ONNX_GRAPH)->graph;
-    const tare_onnx_graph *taken = tare_onnx_known_integer(call, 0) ? if_true : if_false;
-    if (taken->outputs.count != call->output_count)
-        tare_raise(TARE_INVALID, "it has %d outputs, and its branch has %d", call->output_count, taken->outputs.count);
-    tare_onnx_bind_initializers(call->importer, taken);
-    tare_onnx_import_nodes(call->importer, taken);
-    for (int i = 0; i < call->output_count; i++)
-        call->outputs[i] = tare_onnx_look_up(call->importer, taken->outputs.items[i]);
-    return NULL;
 }
 
 static tare_value give_sequence(tare_onnx_call *call, tare_value *items, int count) {
@@ -115,7 +102,6 @@ const tare_onnx_op tare_onnx_control_ops[] = {
     {"ConcatFromSequence", concat_from_sequence, {1, 1}, .any_dtype = true, .takes_sequence = true},
     {"Dropout", dropout, {1, 3}, .needed = TARE_ONNX_INPUT(1) | TARE_ONNX_INPUT(2), .any_dtype = true},
     {"Identity", identity, {1, 1}, .any_dtype = true},
-    {"If", branch, {1, 1}, .needed = TARE_ONNX_INPUT(0), .any_dtype = true},
     {"SequenceAt", sequence_at, {2, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true, .takes_sequence = true},
     {"SequenceConstruct", sequence_construct, {1, TARE_ONNX_MANY}, .any_dtype = true},
     {"SequenceEmpty", sequence_construct, .inputs = {0, 0}},

@@ -76,6 +76,7 @@ typedef struct tare_onnx_graph {
     TARE_LIST(tare_onnx_tensor *) initializers;
     TARE_LIST(tare_onnx_input) inputs;
     tare_onnx_names outputs;
+    tare_onnx_names captured; /* the names that it reads and does not define, once it is analysed */
 } tare_onnx_graph;
 
 typedef struct tare_onnx_proto {

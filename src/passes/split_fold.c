@@ -7,8 +7,9 @@ const bool *tare_find_foldable(const tare_graph *graph) {
     bool *foldable = TARE_NEW(graph->dims->arena, bool, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
         tare_value node = graph->nodes.items[id];
-        foldable[id] = node->op != TARE_OP_INPUT && node->op != TARE_OP_DIM &&
-                       tare_shape_static_count(&node->shape) >= 0 && tare_has_constant_attributes(node);
+        foldable[id] = node->op != TARE_OP_INPUT && node->op != TARE_OP_DIM && node->op != TARE_OP_CELL &&
+                       !tare_op_is_statement(node->op) && tare_shape_static_count(&node->shape) >= 0 &&
+                       tare_has_constant_attributes(node);
         for (int i = 0; i < node->operand_count; i++)
             foldable[id] = foldable[id] && foldable[node->operands[i]->id];
     }

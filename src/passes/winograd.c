@@ -51,11 +51,6 @@ static tare_value choose(tare_rewriter *r, tare_value node, const tare_value *op
 }
 
 const tare_graph *tare_choose_winograd(const tare_graph *graph) {
-    const tare_dims *dims = graph->dims;
-    int64_t *symbols = TARE_NEW(dims->arena, int64_t, dims->symbols.count);
-    for (int i = 0; i < dims->symbols.count; i++) {
-        const tare_symbol *symbol = &dims->symbols.items[i];
-        symbols[i] = TYPICAL_SIDE < symbol->min ? symbol->min : TYPICAL_SIDE > symbol->max ? symbol->max : TYPICAL_SIDE;
-    }
+    const int64_t *symbols = tare_typical_symbols(graph->dims, TYPICAL_SIDE);
     return tare_rewrite(graph, choose, &(choosing){tare_find_foldable(graph), symbols});
 }

@@ -258,7 +258,7 @@ void tare_context_time_steps(tare_context *context, int64_t *nanoseconds) {
 }
 
 const int64_t *tare_context_dims(const tare_context *context) {
-    return context->request.plan.dims;
+    return context->request.plan.dims.now;
 }
 
 static tare_status run(tare_context *context, bool staged, const tare_tensor *inputs, size_t input_count,
@@ -274,6 +274,7 @@ static tare_status run(tare_context *context, bool staged, const tare_tensor *in
     if (status == TARE_OK) status = bind_inputs(context);
     if (status == TARE_OK) status = bind_outputs(context, outputs, output_count);
     if (status == TARE_OK) status = execute(context, pinned);
+    if (status == TARE_OK) tare_request_settle_outputs(&context->request);
     if (status == TARE_OK && generation) *generation = pinned->number;
     let_go(context, pinned);
     return status;

@@ -55,19 +55,39 @@ static void locate_buffers(tare_plan *plan, const tare_bindings *bindings) {
     }
 }
 
-static tare_status run_step(tare_plan *plan, int32_t index, execution *state) {
+/* Sets `*index` to the step after which the run goes on. */
+static tare_status run_control(tare_plan *plan, const tare_abi_step *step, int32_t *index) {
+    const tare_abi_control *control = step->control;
+    const int64_t *dims = plan->dims.now;
+    int64_t operand = 1;
+    if (step->buffer_count > 0) memcpy(&operand, plan->addresses[step->buffers[0]], sizeof operand);
+    if (control->action == TARE_ABI_BIND) return tare_dim_values_bind(&plan->dims, control, operand);
+
+    bool first = control->action == TARE_ABI_LOOP;
+    int64_t trip = first ? 0 : dims[control->row] + 1;
+    bool goes_round = operand != 0 && trip < dims[control->trips];
+    if (goes_round != first) *index = control->partner;
+    return goes_round ? tare_dim_values_bind(&plan->dims, control, trip) : TARE_OK;
+}
+
+static tare_status run_function(tare_plan *plan, int32_t index, execution *state) {
     const tare_abi_step *step = &plan->program->steps[index];
     for (int32_t i = 0; i < step->buffer_count; i++)
         plan->step_buffers[i] = plan->addresses[step->buffers[i]];
     for (int32_t i = 0; i < step->dim_count; i++)
-        plan->step_dims[i] = plan->dims[step->dims[i]];
+        plan->step_dims[i] = plan->dims.now[step->dims[i]];
     state->call.thread_scratch_stride = tare_aligned(plan->scratch[index].per_thread);
     int64_t start = state->step_times ? tare_pool_now_ns() : 0;
     step->run(&state->call);
-    if (state->step_times) state->step_times[index] = tare_pool_now_ns() - start;
+    if (state->step_times) state->step_times[index] += tare_pool_now_ns() - start;
     if (!state->faulted) return TARE_OK;
     return tare_fail(TARE_INVALID, "%s has the index %" PRId64 ", which is out of range for %" PRId64 " elements",
                      step->checks[state->check], state->index, state->limit);
+}
+
+static tare_status run_step(tare_plan *plan, int32_t *index, execution *state) {
+    const tare_abi_step *step = &plan->program->steps[*index];
+    return step->control ? run_control(plan, step, index) : run_function(plan, *index, state);
 }
 
 static tare_status run_steps(tare_plan *plan, char *workspace, execution *state) {
@@ -75,7 +95,7 @@ static tare_status run_steps(tare_plan *plan, char *workspace, execution *state)
     state->call.shared_scratch = scratch;
     for (int32_t index = 0; index < plan->program->step_count; index++) {
         state->call.thread_scratch = scratch + tare_aligned(plan->scratch[index].shared);
-        TARE_RETURN_IF_FAILED(run_step(plan, index, state));
+        TARE_RETURN_IF_FAILED(run_step(plan, &index, state));
     }
     return TARE_OK;
 }
@@ -92,14 +112,16 @@ static void *allocate_nan(tare_ledger *ledger, int64_t bytes) {
     return block;
 }
 
-static tare_status run_step_apart(tare_plan *plan, int32_t index, tare_ledger *ledger, execution *state) {
+static tare_status run_step_apart(tare_plan *plan, int32_t *index, tare_ledger *ledger, execution *state) {
     for (int32_t row = 0; row < plan->program->buffer_count; row++) {
         const tare_abi_buffer *buffer = &plan->program->buffers[row];
-        if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE || buffer->first_step != index) continue;
-        plan->addresses[row] = allocate_nan(ledger, plan->dims[buffer->bytes]);
+        if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE || buffer->first_step > *index || buffer->last_step < *index)
+            continue;
+        if (plan->addresses[row]) continue;
+        plan->addresses[row] = allocate_nan(ledger, plan->dims.most[buffer->bytes]);
         if (!plan->addresses[row]) return TARE_OUT_OF_MEMORY;
     }
-    tare_abi_scratch scratch = plan->scratch[index];
+    tare_abi_scratch scratch = plan->scratch[*index];
     tare_abi_call *call = &state->call;
     call->shared_scratch = allocate_nan(ledger, scratch.shared);
     call->thread_scratch =
@@ -114,7 +136,8 @@ static tare_status run_step_apart(tare_plan *plan, int32_t index, tare_ledger *l
 static void free_buffers_dead_after(tare_plan *plan, int32_t step) {
     for (int32_t row = 0; row < plan->program->buffer_count; row++) {
         const tare_abi_buffer *buffer = &plan->program->buffers[row];
-        if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE || buffer->last_step > step) continue;
+        if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE || (buffer->first_step <= step && step < buffer->last_step))
+            continue;
         tare_free(plan->addresses[row]);
         plan->addresses[row] = NULL;
     }
@@ -123,7 +146,7 @@ static void free_buffers_dead_after(tare_plan *plan, int32_t step) {
 static tare_status run_steps_apart(tare_plan *plan, tare_ledger *ledger, execution *state) {
     tare_status status = TARE_OK;
     for (int32_t index = 0; status == TARE_OK && index < plan->program->step_count; index++) {
-        status = run_step_apart(plan, index, ledger, state);
+        status = run_step_apart(plan, &index, ledger, state);
         free_buffers_dead_after(plan, index);
     }
     free_buffers_dead_after(plan, INT32_MAX);

@@ -1,7 +1,5 @@
 #include "runtime/plan.h"
 
-#include <inttypes.h>
-
 #include "base/checked.h"
 
 static int64_t larger(int64_t left, int64_t right) {
@@ -16,7 +14,7 @@ tare_plan tare_plan_lay_out(tare_layout *layout, const tare_abi_program *program
         most_dims = larger(most_dims, program->steps[i].dim_count);
     }
     tare_plan plan = {.program = program, .threads = threads};
-    plan.dims = TARE_TAKE(layout, int64_t, program->dim_count);
+    plan.dims = tare_dim_values_lay_out(layout, program);
     plan.offsets = TARE_TAKE(layout, int64_t, program->buffer_count);
     plan.ends = TARE_TAKE(layout, int64_t, program->buffer_count);
     plan.scratch = TARE_TAKE(layout, tare_abi_scratch, program->step_count);
@@ -26,48 +24,11 @@ tare_plan tare_plan_lay_out(tare_layout *layout, const tare_abi_program *program
     return plan;
 }
 
-static bool floor_divide(int64_t left, int64_t right, int64_t *out) {
-    if (left == INT64_MIN && right == -1) return false;
-    *out = right == 0 ? 0 : left / right - (left % right != 0 && (left < 0) != (right < 0));
-    return true;
-}
-
-static bool evaluate_dim(const tare_abi_dim *dim, const int64_t *symbols, const int64_t *rows, int64_t *out) {
-    if (dim->op == TARE_ABI_DIM_CONSTANT || dim->op == TARE_ABI_DIM_SYMBOL) {
-        *out = dim->op == TARE_ABI_DIM_CONSTANT ? dim->left : symbols[dim->left];
-        return true;
-    }
-    int64_t left = rows[dim->left];
-    int64_t right = rows[dim->right];
-    switch (dim->op) {
-    case TARE_ABI_DIM_ADD: return tare_checked_add(left, right, out);
-    case TARE_ABI_DIM_MULTIPLY: return tare_checked_multiply(left, right, out);
-    case TARE_ABI_DIM_FLOOR_DIVIDE: return floor_divide(left, right, out);
-    case TARE_ABI_DIM_MIN: *out = left < right ? left : right; return true;
-    case TARE_ABI_DIM_MAX: *out = larger(left, right); return true;
-    default: return false;
-    }
-}
-
-static tare_status refuse_overflow(void) {
-    return tare_fail(TARE_INVALID, "the request is too large: a size overflows 64 bits");
-}
-
-static tare_status check_guard(const tare_abi_guard *guard, const int64_t *dims) {
-    int64_t left = dims[guard->left];
-    int64_t right = dims[guard->right];
-    bool equality = guard->relation == TARE_ABI_GUARD_EQUAL;
-    if (equality ? left == right : left <= right) return TARE_OK;
-    if (equality && left == 0 && right == 1) return tare_fail(TARE_INVALID, "%s, which does not hold", guard->text);
-    return tare_fail(TARE_INVALID, "%s, but %" PRId64 " is %s %" PRId64, guard->text, left,
-                     equality ? "not" : "more than", right);
-}
-
 static tare_status place_buffers(tare_plan *plan) {
     plan->buffer_bytes = 0;
     for (int32_t row = 0; row < plan->program->buffer_count; row++) {
         const tare_abi_buffer *buffer = &plan->program->buffers[row];
-        int64_t bytes = plan->dims[buffer->bytes];
+        int64_t bytes = plan->dims.most[buffer->bytes];
         if (bytes < 0) return tare_fail(TARE_INVALID, "the request is too small: a tensor would have a negative size");
         if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE) continue;
         int64_t offset = 0;
@@ -76,7 +37,7 @@ static tare_status place_buffers(tare_plan *plan) {
         plan->offsets[row] = offset;
         int64_t *end = &plan->ends[row];
         if (!tare_checked_align(bytes, TARE_ABI_ALIGNMENT, end) || !tare_checked_add(*end, offset, end)) {
-            return refuse_overflow();
+            return tare_refuse_overflow();
         }
         plan->buffer_bytes = larger(plan->buffer_bytes, *end);
     }
@@ -91,7 +52,7 @@ static tare_status size_scratch(tare_plan *plan) {
         *scratch = (tare_abi_scratch){0};
         if (!step->scratch) continue;
         for (int32_t i = 0; i < step->dim_count; i++)
-            plan->step_dims[i] = plan->dims[step->dims[i]];
+            plan->step_dims[i] = plan->dims.most[step->dims[i]];
         *scratch = step->scratch(plan->step_dims, plan->threads);
         int64_t shared = 0;
         int64_t bytes = 0;
@@ -99,24 +60,18 @@ static tare_status size_scratch(tare_plan *plan) {
                     tare_checked_align(scratch->shared, TARE_ABI_ALIGNMENT, &shared) &&
                     tare_checked_align(scratch->per_thread, TARE_ABI_ALIGNMENT, &bytes) &&
                     tare_checked_multiply(bytes, plan->threads, &bytes) && tare_checked_add(bytes, shared, &bytes);
-        if (!fits) return refuse_overflow();
+        if (!fits) return tare_refuse_overflow();
         plan->scratch_bytes = larger(plan->scratch_bytes, bytes);
     }
     return TARE_OK;
 }
 
 tare_status tare_plan_evaluate(tare_plan *plan, const int64_t *symbols) {
-    const tare_abi_program *program = plan->program;
-    for (int32_t row = 0; row < program->dim_count; row++) {
-        if (!evaluate_dim(&program->dims[row], symbols, plan->dims, &plan->dims[row])) return refuse_overflow();
-    }
-    for (int32_t i = 0; i < program->guard_count; i++) {
-        TARE_RETURN_IF_FAILED(check_guard(&program->guards[i], plan->dims));
-    }
+    TARE_RETURN_IF_FAILED(tare_dim_values_start(&plan->dims, symbols));
     TARE_RETURN_IF_FAILED(place_buffers(plan));
     TARE_RETURN_IF_FAILED(size_scratch(plan));
     return tare_checked_add(plan->buffer_bytes, plan->scratch_bytes, &plan->workspace_bytes) ? TARE_OK
-                                                                                             : refuse_overflow();
+                                                                                             : tare_refuse_overflow();
 }
 
 int64_t tare_plan_largest_live(const tare_plan *plan) {
@@ -126,7 +81,7 @@ int64_t tare_plan_largest_live(const tare_plan *plan) {
         for (int32_t row = 0; row < plan->program->buffer_count; row++) {
             const tare_abi_buffer *buffer = &plan->program->buffers[row];
             if (buffer->kind == TARE_ABI_BUFFER_WORKSPACE && buffer->first_step <= step && step <= buffer->last_step) {
-                live += plan->dims[buffer->bytes];
+                live += plan->dims.most[buffer->bytes];
             }
         }
         largest = larger(largest, live);

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "base/layout.h"
+#include "runtime/dims.h"
 #include "runtime/pace.h"
 
 /* For a size that is known not to overflow. */
@@ -18,7 +18,7 @@ typedef struct tare_plan {
     int32_t threads;
 
     /* Valid after tare_plan_evaluate has succeeded. The workspace is the buffers, and then the scratch. */
-    int64_t *dims;             /* by row */
+    tare_dim_values dims;
     int64_t *offsets, *ends;   /* of workspace buffers, by row; both are aligned */
     tare_abi_scratch *scratch; /* by step */
     int64_t buffer_bytes, scratch_bytes, workspace_bytes;
@@ -47,7 +47,7 @@ typedef struct tare_bindings {
     tare_pool *pool;           /* null: only the calling thread */
     tare_pacer *pacer;         /* unless null, it is asked after each task, and there is no pool */
     tare_ledger *debug_ledger; /* unless null, it pays for the debug plan (see describe.h), in place of `workspace` */
-    int64_t *step_times;       /* unless null, it gets each step's nanoseconds */
+    int64_t *step_times;       /* unless null, each step's nanoseconds are added to it */
 } tare_bindings;
 
 /* Runs the steps in the thread's present floating-point mode. Fails if one reports a fault. */

@@ -44,12 +44,22 @@ tare_status tare_request_blame(const tare_request *request, tare_status status) 
     return tare_fail(status, "%s (%s)", tare_last_error(), sizes.text);
 }
 
-static tare_status shape_outputs(tare_request *request) {
+static void shape_outputs(tare_request *request, const int64_t *dims) {
     for (int32_t i = 0; i < request->artifact->output_count; i++) {
         const tare_abi_tensor *output = &request->artifact->outputs[i];
-        int64_t *shape = request->output_axes + request->first_output_axis[i];
         for (int32_t axis = 0; axis < output->rank; axis++)
-            shape[axis] = request->plan.dims[output->shape[axis]];
+            request->output_axes[request->first_output_axis[i] + axis] = dims[output->shape[axis]];
+    }
+}
+
+void tare_request_settle_outputs(tare_request *request) {
+    shape_outputs(request, request->plan.dims.now);
+}
+
+static tare_status check_outputs(const tare_request *request) {
+    for (int32_t i = 0; i < request->artifact->output_count; i++) {
+        const tare_abi_tensor *output = &request->artifact->outputs[i];
+        const int64_t *shape = tare_request_output_shape(request, i);
         int64_t bytes = 0;
         if (!tare_checked_bytes((int64_t)tare_dtype_info((tare_dtype)output->dtype)->size, output->rank, shape,
                                 &bytes)) {
@@ -64,11 +74,13 @@ static tare_status shape_outputs(tare_request *request) {
 static tare_status plan(tare_request *request, bool was_planned) {
     size_t bytes = (size_t)request->artifact->symbol_count * sizeof *request->symbols;
     tare_status status = TARE_OK;
-    if (!was_planned || memcmp(request->planned_symbols, request->symbols, bytes) != 0) {
+    bool is_new = !was_planned || memcmp(request->planned_symbols, request->symbols, bytes) != 0;
+    if (is_new) {
         memcpy(request->planned_symbols, request->symbols, bytes);
         status = tare_plan_evaluate(&request->plan, request->symbols);
-        if (status == TARE_OK) status = shape_outputs(request);
     }
+    if (status == TARE_OK) shape_outputs(request, request->plan.dims.most);
+    if (status == TARE_OK && is_new) status = check_outputs(request);
     request->planned = status == TARE_OK;
     return tare_request_blame(request, status);
 }

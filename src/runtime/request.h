@@ -25,6 +25,9 @@ tare_request tare_request_lay_out(tare_layout *layout, const tare_abi_artifact *
 tare_status tare_request_from_inputs(tare_request *request, const tare_tensor *inputs, size_t count);
 tare_status tare_request_from_symbols(tare_request *request, const tare_symbol_value *symbols, size_t count);
 
+/* After a run, narrows the outputs from the shapes that they could have had to those that they have. */
+void tare_request_settle_outputs(tare_request *request);
+
 /* Of a planned request. */
 const int64_t *tare_request_output_shape(const tare_request *request, int32_t output);
 int64_t tare_request_output_bytes(const tare_request *request, int32_t output);

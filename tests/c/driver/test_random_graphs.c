@@ -48,12 +48,13 @@ static void assert_agrees(const tare_graph *graph, const char *path, unsigned fl
     tare_update_commit(update, false);
 
     const tare_array *expected = tare_evaluate(arena, graph, bindings);
+    const tare_tensor *inputs = tensors_of(arena, &graph->inputs, bindings->inputs, bindings->symbols);
+    tare_raise_if_failed(tare_context_prepare(context, inputs, (size_t)graph->inputs.count));
     tare_buffer *outputs = TARE_NEW(arena, tare_buffer, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
-        outputs[i].bytes = (size_t)tare_array_count(&expected[i]) * tare_dtype_info(expected[i].dtype)->size;
+        outputs[i].bytes = tare_context_output_bytes(context, (size_t)i);
         outputs[i].data = tare_arena_allocate(arena, outputs[i].bytes, 1);
     }
-    const tare_tensor *inputs = tensors_of(arena, &graph->inputs, bindings->inputs, bindings->symbols);
     tare_raise_if_failed(
         tare_context_run(context, inputs, (size_t)graph->inputs.count, outputs, (size_t)graph->outputs.count, NULL));
     for (int i = 0; i < graph->outputs.count; i++) {

@@ -10,7 +10,7 @@ static tare_status evaluate(int32_t op, int64_t left, int64_t right, int64_t *ou
     _Alignas(max_align_t) char block[256];
     tare_plan plan = tare_plan_lay_out(&(tare_layout){.block = block}, &program, 1);
     tare_status status = tare_plan_evaluate(&plan, &left);
-    if (status == TARE_OK) *out = plan.dims[2];
+    if (status == TARE_OK) *out = plan.dims.now[2];
     return status;
 }
 

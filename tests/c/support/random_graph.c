@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "ops/branch.h"
 #include "ops/linear.h"
+#include "ops/loop.h"
 #include "ops/reduction.h"
 
 #define LARGEST_SYMBOL 19
@@ -42,7 +44,7 @@ static tare_dim random_size(generator *g) {
 
 static bool is_small(generator *g, const tare_shape *shape) {
     int64_t count;
-    return tare_dim_evaluate(tare_shape_count(g->b->dims, shape), (int64_t[]){LARGEST_SYMBOL, LARGEST_SYMBOL},
+    return tare_dim_evaluate(tare_shape_count(g->b->dims, shape), tare_typical_symbols(g->b->dims, LARGEST_SYMBOL),
                              &count) &&
            count <= LARGEST_TENSOR;
 }
@@ -301,6 +303,49 @@ static item attention(generator *g, item x) {
     return (item){tare_matmul(b, tare_softmax(b, scores, TARE_AXIS(keys.rank - 1)), partner(g, &keys).value), false};
 }
 
+/* ---- Steps with statements ---- */
+
+typedef item step(generator *, item);
+
+/* One that keeps the rank, and adds no output. */
+static item inner_step(generator *g, item x) {
+    static step *const kinds[] = {unary, binary, permute, slice, pad, concat, along_axes, matmul, indexed};
+    item y = kinds[roll(g->d, TARE_COUNT_OF(kinds))](g, x);
+    return is_small(g, &y.value->shape) ? y : x;
+}
+
+static item cut_short(generator *g, item x) {
+    tare_builder *b = g->b;
+    int axis = random_axis(g, x);
+    tare_dim whole = x.value->shape.dims[axis];
+    tare_value wanted = tare_map1(b, TARE_ABS, leaf(g, TARE_I64, &(tare_shape){0}));
+    tare_dim kept = tare_bind(b, "kept", tare_binary(b, TARE_MIN, wanted, tare_size_value(b, whole, TARE_I64)), whole);
+    return (item){tare_slice(b, x.value, axis, size(g, 0), kept, 1), x.exact};
+}
+
+static item branched(generator *g, item x) {
+    tare_branch *branch = tare_branch_begin(g->b, leaf(g, TARE_BOOL, &(tare_shape){0}), 1);
+    item first = inner_step(g, inner_step(g, (item){tare_branch_capture(branch, x.value), x.exact}));
+    tare_branch_else(branch, &first.value);
+    item second = inner_step(g, (item){tare_branch_capture(branch, x.value), x.exact});
+    return (item){*tare_branch_end(branch, &second.value), first.exact && second.exact};
+}
+
+static item looped(generator *g, item x) {
+    tare_builder *b = g->b;
+    const tare_value initial[] = {x.value, partner(g, &x.value->shape).value};
+    tare_recurrence *loop = tare_loop_begin(b, tare_dim_min(b->dims, random_size(g), size(g, 3)), initial, 2);
+    item mixed = binary(g, (item){tare_add(b, loop->carried[0], loop->carried[1]), false});
+    bool ends_early = roll(g->d, 3) == 0, collects = x.value->shape.rank < 5 && roll(g->d, 2);
+    if (collects) {
+        tare_value part = inner_step(g, mixed).value;
+        tare_loop_collect(loop, part, roll(g->d, part->shape.rank + 1), !ends_early && roll(g->d, 2));
+    }
+    const tare_value next[] = {tare_map1(b, TARE_TANH, mixed.value), loop->carried[0]};
+    tare_loop_end(loop, next, ends_early ? leaf(g, TARE_BOOL, &(tare_shape){0}) : NULL);
+    return (item){collects ? loop->collected.items[0] : loop->carried[roll(g->d, 2)], false};
+}
+
 /* ---- The graph ---- */
 
 static item fresh_input(generator *g) {
@@ -314,11 +359,10 @@ static item fresh_input(generator *g) {
 }
 
 void build_random_graph(tare_builder *b, dice *d, int steps) {
-    typedef item step(generator *, item);
-    static step *const kinds[] = {unary,    unary,   binary,    binary,     binary,     binary,    choice,
-                                  integers, reshape, reshape,   permute,    permute,    slice,     pad,
-                                  pool,     concat,  indexed,   along_axes, matmul,     broadcast, matmul,
-                                  conv,     conv,    attention, along_axes, other_float};
+    static step *const kinds[] = {unary,      unary,       binary,    binary,    binary, binary, choice, integers,
+                                  reshape,    reshape,     permute,   permute,   slice,  pad,    pool,   concat,
+                                  indexed,    along_axes,  matmul,    broadcast, matmul, conv,   conv,   attention,
+                                  along_axes, other_float, cut_short, branched,  looped};
     generator g = {.b = b, .d = d};
     g.symbols[0] = tare_dim_symbol(b->dims, "rows", 0, LARGEST_SYMBOL);
     g.symbols[1] = tare_dim_symbol(b->dims, "length", 1, LARGEST_SYMBOL);

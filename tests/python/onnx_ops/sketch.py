@@ -24,8 +24,9 @@ class Sketch:
     An operand that is not a name becomes a Constant node, of f32 for Python's floats; None leaves it out.
     """
 
-    def __init__(self, folder, opset=21):
-        self.folder, self.opset = folder, opset
+    def __init__(self, folder, opset=21, prefix=""):
+        self.folder, self.opset, self.prefix = folder, opset, prefix
+        self.subgraph_count = 0
         self.nodes, self.initializers, self.inputs, self.outputs = [], [], {}, []
         self.random = np.random.default_rng(0)
 
@@ -38,7 +39,7 @@ class Sketch:
         return self.input(name, values.shape, values.dtype, values=values)
 
     def initializer(self, values, name=None):
-        name = name or f"w{len(self.initializers)}"
+        name = name or f"{self.prefix}w{len(self.initializers)}"
         self.initializers.append(numpy_helper.from_array(np.asarray(values), name))
         return name
 
@@ -56,12 +57,24 @@ class Sketch:
     def __getattr__(self, op):
         def add(*operands, results=None, **attributes):
             inputs = [self._operand(operand) for operand in operands]
-            names = [f"{op}_{len(self.nodes)}_{i}" for i in range(results or 1)]
+            names = [f"{self.prefix}{op}_{len(self.nodes)}_{i}" for i in range(results or 1)]
             self.nodes.append(helper.make_node(op, inputs, names, **attributes))
             self.outputs = [name for name in self.outputs if name not in inputs] + names
             return names if results else names[0]
 
         return add
+
+    def subgraph(self, build, *input_types):
+        """The graph of `build(sketch, *inputs)`, which returns its outputs. An input's type is a dtype and a shape."""
+        self.subgraph_count += 1
+        inner = Sketch(self.folder, self.opset, f"{self.prefix}g{self.subgraph_count}_")
+        inputs = [
+            helper.make_tensor_value_info(f"{inner.prefix}in{i}", onnx_type(dtype), shape)
+            for i, (dtype, shape) in enumerate(input_types)
+        ]
+        results = [inner.Identity(result) for result in build(inner, *(value.name for value in inputs))]
+        outputs = [onnx.ValueInfoProto(name=name) for name in results]
+        return helper.make_graph(inner.nodes, inner.prefix, inputs, outputs, inner.initializers)
 
     def model(self):
         inputs = [

@@ -122,14 +122,6 @@ def test_a_branch_on_a_known_size(g):
     g.check({"n": 2})
 
 
-def test_a_branch_on_a_dynamic_size_needs_a_range(g):
-    x = g.input("x", ["n"])
-    g.If(g.Equal(size(g, x, 0), [1]), then_branch=branch("Add", x), else_branch=branch("Mul", x))
-    assert "--dim" in g.refusal()
-    with g.load(dims={"n": (2, 9)}) as model:
-        assert model.run({"x": f32([3, 4])})[g.outputs[0]].tolist() == [9, 16]
-
-
 def test_sequences_of_known_length(g):
     x = g.input("x", ["n", 5])
     parts = g.SplitToSequence(x, 2, axis=1)

@@ -1,0 +1,194 @@
+"""If, Loop and Scan, as the run decides them."""
+
+import numpy as np
+import pytest
+
+import tare
+from sketch import f32
+
+TRIP = [(np.int64, []), (bool, [])]
+
+
+def floats(rank):
+    return np.float32, [None] * rank
+
+
+def size(g, x, axis):
+    return g.Gather(g.Shape(x), axis)
+
+
+def choose(g, condition, if_true, if_false, results=None):
+    return g.If(condition, then_branch=g.subgraph(if_true), else_branch=g.subgraph(if_false), results=results)
+
+
+def run(model, **inputs):
+    return [value.tolist() for value in model.run(inputs).values()]
+
+
+# ---- If ----
+
+
+def test_branches_that_give_different_sizes(g):
+    x, w = g.input("x", ["n", "m", 4]), g.weight(4, 5)
+    first, second = choose(
+        g,
+        g.Greater(size(g, x, 0), 2),
+        lambda t: [t.MatMul(x, w), t.Concat(x, x, axis=1)],
+        lambda e: [e.Relu(e.MatMul(e.Slice(x, [0], [1], [1]), e.weight(4, 7))), e.Transpose(x, perm=[1, 0, 2])],
+        results=2,
+    )
+    g.Softmax(first)
+    g.Reshape(second, [-1, 2])
+    g.check({"n": 3, "m": 2}, {"n": 1, "m": 5}, {"n": 4, "m": 0}, {"n": 2, "m": 1})
+
+
+def test_a_branch_that_is_not_taken_asks_nothing_of_the_call(g):
+    x, y, index = g.input("x", ["n"]), g.input("y", ["m"]), g.input("index", [], np.int64)
+    choose(g, g.input("flag", [], bool), lambda t: [t.Add(t.Add(x, y), t.Gather(x, index))], lambda e: [e.Neg(y)])
+    with g.load() as model:
+        uneven = {"x": f32([1]), "y": f32([1, 2, 3]), "index": np.array(9)}
+        assert run(model, flag=np.array(False), **uneven) == [[-1, -2, -3]]
+        with pytest.raises(tare.Error, match="needs n == m, but 1 is not 3"):
+            run(model, flag=np.array(True), **uneven)
+        assert run(model, flag=np.array(True), x=f32([1, 2]), y=f32([3, 4]), index=np.array(1)) == [[6, 8]]
+
+
+def test_nested_branches_and_what_is_computed_on_both_sides_of_them(g):
+    x = g.input("x", ["n"])
+
+    def outer(t):
+        inner = choose(t, t.Less(size(t, x, 0), 4), lambda a: [a.Exp(x)], lambda b: [b.Tile(b.Exp(x), [2])])
+        return [t.Concat(inner, t.Exp(x), axis=0)]
+
+    chosen = choose(g, g.Greater(size(g, x, 0), 1), outer, lambda e: [e.Slice(x, [0], [0])])
+    g.Concat(chosen, g.Exp(x), axis=0)
+    g.check({"n": 1}, {"n": 5}, {"n": 3}, {"n": 0})
+
+
+def test_the_weights_behind_a_condition_can_be_replaced(g):
+    x = g.input("x", [2])
+    score = g.ReduceSum(g.Mul(x, g.initializer(f32([1, 1]), "gate")), keepdims=0)
+    choose(g, g.Greater(score, 0.0), lambda t: [t.Mul(x, t.initializer(f32(2), "gain"))], lambda e: [e.Neg(x)])
+    with g.load() as model:
+        assert run(model, x=f32([1, 2])) == [[2, 4]]
+        model.update({"gate": f32([-1, -1]), "gain": f32(3)})
+        assert run(model, x=f32([1, 2])) == [[-1, -2]]
+        assert run(model, x=f32([-1, -2])) == [[-3, -6]]
+
+
+def test_branches_of_different_ranks_need_a_range(g):
+    x = g.input("x", ["n", 2])
+    choose(g, g.Equal(size(g, x, 0), 1), lambda t: [t.Squeeze(x, [0])], lambda e: [x])
+    assert "--dim" in g.refusal()
+    with g.load(dims={"n": (2, 9)}) as model:
+        assert run(model, x=f32([[1, 2], [3, 4]])) == [[[1, 2], [3, 4]]]
+
+
+# ---- Loop ----
+
+
+def test_a_loop_over_a_dynamic_axis(g):
+    x, w = g.input("x", ["n", 3, 4]), g.weight(4, 4)
+    outside = g.Exp(g.input("y", [3, 4]))
+
+    def body(t, trip, going, state, left, right):
+        state = t.Tanh(t.Add(t.MatMul(state, w), t.Mul(t.Gather(x, trip), outside)))
+        return going, state, t.Transpose(right), left, t.Neg(state), trip
+
+    body = g.subgraph(body, *TRIP, floats(2), floats(2), floats(2))
+    g.Loop(size(g, x, 0), True, g.weight(3, 4), g.input("a", [2, 2]), g.weight(2, 2), body=body, results=5)
+    g.check({"n": 5}, {"n": 1}, {"n": 2})
+
+
+def test_a_loop_that_ends_early_collects_only_the_trips_that_it_made(g):
+    limit = g.input("limit", [])
+
+    def body(t, trip, going, value):
+        doubled = t.Mul(value, 2.0)
+        return t.Less(doubled, limit), doubled, value
+
+    g.Loop(6, g.Less(1.0, limit), 1.0, body=g.subgraph(body, *TRIP, floats(0)), results=2)
+    with g.load() as model:
+        assert run(model, limit=f32(7)) == [8, [1, 2, 4]]
+        assert run(model, limit=f32(0)) == [1, []]
+        assert run(model, limit=f32(1000)) == [64, [1, 2, 4, 8, 16, 32]]
+        assert model.memory().total == model.forecast().total
+
+
+def test_a_while_loop_with_a_branch_inside(g):
+    def body(t, trip, going, number, steps):
+        odd = t.Equal(t.Mod(number, 2), 1)
+        number = choose(t, odd, lambda a: [a.Add(a.Mul(number, 3), 1)], lambda b: [b.Div(number, 2)])
+        return t.Greater(number, 1), number, t.Add(steps, 1)
+
+    body = g.subgraph(body, *TRIP, (np.int64, []), (np.int64, []))
+    g.Loop(None, True, g.input("start", [], np.int64), 0, body=body, results=2)
+    with g.load() as model:
+        assert run(model, start=np.array(27)) == [1, 111]
+
+
+def test_nested_loops_whose_trips_the_inputs_give(g):
+    x, count = g.input("x", ["n"]), g.input("count", [], np.int64, between=(3, 6))
+
+    def outer(t, trip, going, total):
+        inner = t.subgraph(lambda u, _, going, part: (going, u.Add(part, u.Sin(x))), *TRIP, floats(1))
+        return going, t.Mul(t.Loop(trip, None, total, body=inner), 0.5)
+
+    g.Loop(count, None, x, body=g.subgraph(outer, *TRIP, floats(1)))
+    g.check({"n": 40}, {"n": 3})
+
+
+def test_a_value_that_grows_needs_a_constant_number_of_trips(g):
+    x = g.input("x", ["n"])
+    body = g.subgraph(lambda t, _, going, all: (going, t.Concat(all, t.Mul(x, t.weight(1)), axis=0)), *TRIP, floats(1))
+    g.Loop(3, True, x, body=body)
+    g.check({"n": 2})
+    g.Loop(size(g, x, 0), True, f32([1]), body=g.subgraph(lambda t, _, c, v: (c, t.Tile(v, [2])), *TRIP, floats(1)))
+    assert "goes from f32[1] to f32[2]" in g.refusal()
+
+
+def test_collecting_needs_a_bound(g):
+    g.Loop(g.input("count", [], np.int64), None, body=g.subgraph(lambda t, trip, going: (going, trip), *TRIP))
+    assert "--const count=" in g.refusal()
+
+
+def test_a_bad_index_in_a_late_trip_fails_only_that_run(g):
+    x = g.input("x", ["n"])
+    body = g.subgraph(lambda t, trip, going, total: (going, t.Add(total, t.Gather(x, trip))), *TRIP, floats(0))
+    g.Loop(g.input("count", [], np.int64), None, 0.0, body=body)
+    with g.load() as model:
+        with pytest.raises(tare.Error, match="<= n, but 4 is more than 3"):
+            run(model, x=f32([1, 2, 3]), count=np.array(5))
+        assert run(model, x=f32([1, 2, 3]), count=np.array(3)) == [6]
+        assert run(model, x=f32([]), count=np.array(-2)) == [0]
+
+
+# ---- Scan ----
+
+
+def test_scans_along_any_axis_in_either_direction(g):
+    def body(t, state, forward, backward):
+        state = t.Add(t.Mul(state, 0.5), t.Mul(forward, backward))
+        return state, state, t.Sub(forward, state)
+
+    g.Scan(
+        g.input("state", ["m", 2]),
+        g.input("x", ["n", "m", 2]),
+        g.input("y", ["m", 2, "n"]),
+        body=g.subgraph(body, floats(2), floats(2), floats(2)),
+        num_scan_inputs=2,
+        scan_input_axes=[0, -1],
+        scan_input_directions=[0, 1],
+        scan_output_axes=[1, -1],
+        scan_output_directions=[1, 0],
+        results=3,
+    )
+    g.check({"n": 4, "m": 3}, {"n": 1, "m": 20})
+
+
+def test_a_scan_of_opset_8_has_a_batch_axis(g):
+    g.opset = 8
+    body = g.subgraph(lambda t, total, x: [t.Add(total, x)] * 2, (np.float32, [2]), (np.float32, [2]))
+    inputs = g.input("total", ["n", 2]), g.input("x", ["n", "m", 2])
+    g.Scan(None, *inputs, body=body, num_scan_inputs=1, directions=[1], results=2)
+    g.check({"n": 3, "m": 4})
