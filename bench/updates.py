@@ -17,6 +17,9 @@ import peer
 import tare
 from measure import Options, alternate, seconds, show, weight_versions
 
+# Spells with and without updates alternate, five pairs in a round. Short ones put the same noise in both.
+SPELL_SECONDS, SPELLS = 0.2, 5
+
 
 def time_updates(export: exports.Export, artifact: Path, rounds: int) -> None:
     weights = weight_versions(artifact, 1)[0]
@@ -40,7 +43,7 @@ def time_updates(export: exports.Export, artifact: Path, rounds: int) -> None:
 
 def serve(model: tare.Model, inputs: exports.Arrays) -> list[float]:
     times = []
-    end = time.perf_counter() + 1
+    end = time.perf_counter() + SPELL_SECONDS
     while time.perf_counter() < end:
         times.append(seconds(partial(model.run, inputs)))
     return times
@@ -53,7 +56,7 @@ def p99_from_python(artifact: Path, inputs: exports.Arrays, options: Options) ->
     updating: list[float] = []
     with tare.load(artifact, threads=1) as model, ThreadPoolExecutor(1) as client:
         model.run(inputs)
-        for _ in range(options.rounds):
+        for _ in range(SPELLS * options.rounds):
             quiet += client.submit(serve, model, inputs).result()
             serving = client.submit(serve, model, inputs)
             while not serving.done():
