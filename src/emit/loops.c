@@ -4,6 +4,9 @@
 /* Additions into one accumulator before it is added to the total. */
 #define SUM_BLOCK 256
 
+/* A loop over a pooling window's side is unrolled, which cc would not do by itself. */
+#define UNROLLED_SIDE 3
+
 typedef struct printer {
     tare_function *f;
     tare_arena *arena;
@@ -168,9 +171,10 @@ static const char *spell_read(const printer *p, int index) {
     if (e->kind == TARE_EXPRESSION_SIZE) {
         return tare_arena_format(p->arena, "call->dims[%d + %s]", p->first_row[index], position_of(p, access, at));
     }
-    if (e->vector && !p->in_lane)
-        return tare_arena_format(p->arena, "%s, n)", vector_transfer(p, e->dtype, "load", access, at));
-    return tare_c_from_stored(p->arena, e->dtype, element_of(p, access, at));
+    if (!e->vector || p->in_lane) return tare_c_from_stored(p->arena, e->dtype, element_of(p, access, at));
+    if (e->dtype == TARE_F32 && tare_dim_is(access->strides[p->k->vector_axis], 2))
+        return tare_arena_format(p->arena, "tare_vec_load_alternate(&%s, n)", element_of(p, access, at));
+    return tare_arena_format(p->arena, "%s, n)", vector_transfer(p, e->dtype, "load", access, at));
 }
 
 static const char *spell(const printer *p, int index) {
@@ -252,6 +256,14 @@ static const char *is_ragged(const printer *p, int axis) {
     return tare_arena_format(p->arena, "%s %% TARE_LANES != 0", extent(p, axis));
 }
 
+static void unroll_if_short(const printer *p, int axis) {
+    int64_t size = 0;
+    bool across_window = p->k->vector_axis != TARE_NONE && p->k->vector_axis < p->k->parallel_rank;
+    if (across_window && p->k->domain.rank - axis <= 2 && tare_dim_constant(p->k->domain.dims[axis], &size) &&
+        size <= UNROLLED_SIDE)
+        tare_line(p->f, "TARE_UNROLL");
+}
+
 static void print_sweep(const printer *p, const tare_stage *stage) {
     int last = p->k->domain.rank - 1;
     for (int i = 0; i < stage->expressions.count; i++) {
@@ -259,11 +271,13 @@ static void print_sweep(const printer *p, const tare_stage *stage) {
     }
     tare_line(p->f, "{");
     for (int axis = p->k->parallel_rank; axis < last; axis++) {
+        unroll_if_short(p, axis);
         tare_line(p->f, "for (int64_t i%d = 0; i%d < %s; i%d++) {", axis, axis, extent(p, axis), axis);
     }
     if (last < p->k->parallel_rank) {
         print_statements(p, stage);
     } else {
+        unroll_if_short(p, last);
         print_loop(p, last, "0", extent(p, last), is_ragged(p, last), print_statements, stage);
     }
     for (int axis = p->k->parallel_rank; axis < last; axis++)
@@ -293,9 +307,18 @@ static printer start(tare_function *f, const tare_kernel *k) {
     return p;
 }
 
-/* A span is a range of the parallel positions. It is walked in pieces that each lie along the innermost axis. */
+static void print_position(const printer *p, const tare_stage *stages) {
+    int axis = p->k->span_rank;
+    if (axis == p->k->parallel_rank) {
+        print_stages(p, stages);
+    } else {
+        print_loop(p, axis, "0", extent(p, axis), is_ragged(p, axis), print_stages, stages);
+    }
+}
+
+/* A span is a range of the first axes' positions. It is walked in pieces that each lie along the last of them. */
 static void print_span(const printer *p) {
-    int inner = p->k->parallel_rank - 1;
+    int inner = p->k->span_rank - 1;
     if (inner < 0) {
         print_stages(p, p->k->stages.items);
         return;
@@ -310,7 +333,7 @@ static void print_span(const printer *p) {
         tare_line(p->f, "outer /= %s;", extent(p, axis));
     }
     if (inner > 0) tare_line(p->f, "const int64_t i0 = outer;");
-    print_loop(p, inner, "first", "last", is_ragged(p, inner), print_stages, p->k->stages.items);
+    print_loop(p, inner, "first", "last", is_ragged(p, inner), print_position, p->k->stages.items);
     tare_line(p->f, "}");
 }
 
@@ -321,21 +344,44 @@ static const char *positions(const printer *p, int first_axis, int end_axis) {
     return tare_c_dim(p->f, tare_shape_count(p->f->program->graph->dims, &part));
 }
 
+static const char *first_element(const printer *p, const tare_access *access) {
+    const char *buffer = tare_c_buffer(p->f, access->buffer);
+    return tare_arena_format(p->arena, "%s + %s", buffer, tare_c_offset(p->f, access->offset));
+}
+
+static void print_transposing_copy(const printer *p) {
+    const tare_access *from = &p->k->accesses.items[0], *to = &p->k->accesses.items[1];
+    tare_line(p->f, "static void " TARE_MARK_NAME "(const tare_abi_call *call) {" TARE_MARK_LOCALS);
+    tare_line(p->f, "const tare_copy_axis axes[] = {");
+    for (int axis = 0; axis < p->k->domain.rank; axis++) {
+        const char *size = extent(p, axis), *from_stride = tare_c_dim(p->f, from->strides[axis]);
+        tare_line(p->f, "{%s, %s, %s},", size, from_stride, tare_c_dim(p->f, to->strides[axis]));
+    }
+    tare_line(p->f, "};");
+    const char *source = first_element(p, from);
+    tare_line(p->f, "tare_transposing_copy(call, %d, axes, %s, %s);", p->k->domain.rank, source, first_element(p, to));
+    tare_line(p->f, "}");
+}
+
 void tare_emit_loops(tare_function *f, const tare_kernel *kernel) {
     printer p = start(f, kernel);
+    if (kernel->transposes) {
+        print_transposing_copy(&p);
+        return;
+    }
     tare_line(f, "static void " TARE_MARK_NAME
                  "_span(const tare_abi_call *call, int64_t begin, int64_t end) {" TARE_MARK_LOCALS);
     print_span(&p);
     tare_line(f, "}");
 
-    const char *count = positions(&p, 0, kernel->parallel_rank);
+    const char *count = positions(&p, 0, kernel->span_rank);
     tare_line(f, "static void " TARE_MARK_NAME "(const tare_abi_call *call) {" TARE_MARK_LOCALS);
     if (kernel->serial) {
         tare_line(f, TARE_MARK_NAME "_span(call, 0, %s);", count);
     } else {
         tare_line(f, "tare_for_spans(call, " TARE_MARK_NAME "_span, %s, %s, %d);", count,
-                  positions(&p, kernel->parallel_rank, kernel->domain.rank),
-                  kernel->vector_axis != TARE_NONE && kernel->vector_axis < kernel->parallel_rank);
+                  positions(&p, kernel->span_rank, kernel->domain.rank),
+                  kernel->vector_axis != TARE_NONE && kernel->vector_axis < kernel->span_rank);
     }
     tare_line(f, "}");
 }

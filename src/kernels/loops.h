@@ -14,6 +14,14 @@ typedef void tare_span(const tare_abi_call *call, int64_t begin, int64_t end);
  * number of threads, and with `whole_vectors` all but the last have a multiple of TARE_LANES positions. */
 void tare_for_spans(const tare_abi_call *call, tare_span *span, int64_t count, int64_t elements, bool whole_vectors);
 
+typedef struct tare_copy_axis {
+    int64_t size, from_stride, to_stride;
+} tare_copy_axis;
+
+/* A copy whose last axis has a `to_stride` of 1, and whose last but one has a `from_stride` of 1. */
+void tare_transposing_copy(const tare_abi_call *call, int rank, const tare_copy_axis *axes, const float *from,
+                           float *to);
+
 /* The kernels' clamp ignores a bound of NaN, which min and max do not. This makes such an epilogue scale by NaN. */
 void tare_spread_nan_bounds(tare_epilogue *epilogue);
 
@@ -38,6 +46,16 @@ TARE_INLINE tare_vec tare_vec_remainder(tare_vec x, tare_vec y) {
     for (int lane = 0; lane < TARE_LANES; lane++)
         x[lane] = fmodf(x[lane], y[lane]);
     return x;
+}
+
+/* As tare_vec_load_strided with a stride of 2, in two loads. */
+TARE_INLINE tare_vec tare_vec_load_alternate(const float *p, int n) {
+#define TARE_LANE_TIMES(lane, factor) ((lane) * (factor))
+    int span = 2 * n - 1;
+    tare_vec low = tare_vec_load(p, span < TARE_LANES ? span : TARE_LANES);
+    tare_vec high = span > TARE_LANES ? tare_vec_load(p + TARE_LANES, span - TARE_LANES) : (tare_vec){0};
+    return __builtin_shufflevector(low, high, TARE_EACH_LANE(TARE_LANE_TIMES, 2));
+#undef TARE_LANE_TIMES
 }
 
 TARE_INLINE tare_mask tare_mask_load_strided(const uint8_t *p, int64_t stride, int n) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/square.h"
+
 bool tare_is_narrow(int64_t depth, int64_t columns) {
     /* In vector operations for one row. A dot product loads twice for each, and ends with a sum across lanes. */
     const int64_t across_lanes = 16;
@@ -17,33 +19,6 @@ int64_t tare_depth_block(int64_t depth, int64_t taps) {
 tare_layout tare_layout_for(int64_t groups, int64_t columns, int64_t taps, int64_t depth) {
     bool narrow = tare_is_narrow(depth, columns);
     return (tare_layout){groups, columns, taps, depth, narrow ? depth : tare_depth_block(depth, taps), narrow};
-}
-
-/* ---- Transposing a square of vectors ---- */
-
-/* Lane numbers in a pair of vectors. These two interleave within each four lanes, which is cheap on every target. */
-#define ZIP(lane, half) (((lane) & ~3) + 2 * (half) + ((lane)&2) / 2 + ((lane)&1) * TARE_LANES)
-/* These take the even or the odd fours of the pair. */
-#define FOURS(lane, odd) (((lane) & ~3) * 2 + 4 * (odd) + ((lane)&3))
-
-/* Replaces each two vectors that are `distance` apart by the two shuffles that `pattern` describes. */
-#define SHUFFLE_PAIRS(square, distance, pattern)                                                                       \
-    TARE_UNROLL for (int i = 0; i < TARE_LANES; i++) {                                                                 \
-        if (i & (distance)) continue;                                                                                  \
-        tare_vec a = (square)[i], b = (square)[(i + (distance)) % TARE_LANES];                                         \
-        (square)[i] = __builtin_shufflevector(a, b, TARE_EACH_LANE(pattern, 0));                                       \
-        (square)[(i + (distance)) % TARE_LANES] = __builtin_shufflevector(a, b, TARE_EACH_LANE(pattern, 1));           \
-    }
-
-TARE_INLINE void transpose(tare_vec square[TARE_LANES]) {
-    SHUFFLE_PAIRS(square, 2, ZIP)
-    SHUFFLE_PAIRS(square, 1, ZIP)
-#if TARE_LANES > 4
-    SHUFFLE_PAIRS(square, 4, FOURS)
-#endif
-#if TARE_LANES > 8
-    SHUFFLE_PAIRS(square, 8, FOURS)
-#endif
 }
 
 /* ---- One block ---- */
@@ -69,7 +44,7 @@ TARE_INLINE void pack_square(const float *source, int64_t stride, int rows, int 
     TARE_UNROLL
     for (int i = 0; i < TARE_LANES; i++)
         square[i] = i < columns ? tare_vec_load(source + i * stride, rows) : (tare_vec){0};
-    transpose(square);
+    tare_transpose_square(square);
     TARE_UNROLL
     for (int i = 0; i < TARE_LANES; i++)
         if (i < rows) tare_vec_store(next_row(cursor), square[i], columns);

@@ -1,5 +1,6 @@
 #include "lower/copies.h"
 
+#include "ir/node.h"
 #include "ir/rewrite.h"
 #include "lower/view.h"
 
@@ -26,6 +27,13 @@ static const char *objection(tare_dims *dims, tare_value node, int position, con
     }
 }
 
+/* The number keeps the builder from sharing one copy between two places. */
+static tare_value copy_into_concat(tare_builder *b, tare_value part) {
+    tare_node copy = tare_node_on(TARE_OP_COPY, &part);
+    copy.attributes = (tare_attributes){.index = b->graph->nodes.count, .data = "a part of a concat"};
+    return tare_add_node(b, copy);
+}
+
 static tare_value copy_if_needed(tare_rewriter *r, tare_value node, const tare_value *operands) {
     tare_builder *b = r->builder;
     tare_views *views = r->context;
@@ -35,6 +43,7 @@ static tare_value copy_if_needed(tare_rewriter *r, tare_value node, const tare_v
     for (int i = 0; i < node->operand_count; i++) {
         const char *reason = objection(b->dims, node, i, tare_view_of(views, operands[i]));
         readable[i] = reason ? tare_copy(b, operands[i], reason) : operands[i];
+        if (node->op == TARE_OP_CONCAT) readable[i] = copy_into_concat(b, operands[i]);
     }
     tare_value result = tare_rebuild(b, node, readable);
     if (tare_view_of(views, result)->base) return result;

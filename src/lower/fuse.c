@@ -1,5 +1,7 @@
 #include "lower/fuse.h"
 
+#include "lower/kernel.h"
+
 /* These bound the registers that a loop needs, the sweeps over a row, and the time that merging takes. */
 #define MAX_MEMBERS 96
 #define MAX_REDUCTIONS 4
@@ -49,7 +51,7 @@ static bool reads_own_position(const merger *m, const tare_view *placed) {
     return tare_dim_is(placed->offset, 0);
 }
 
-static bool can_read_operands(const merger *m, tare_value member) {
+static bool can_reach_memory(const merger *m, tare_value member) {
     bool per_row = member->op != TARE_OP_REDUCE && will_be_per_row(m, member);
     for (int i = 0; i < member->operand_count; i++) {
         tare_view view = tare_operand_view(&m->fusion->views, member, i), placed;
@@ -58,7 +60,9 @@ static bool can_read_operands(const merger *m, tare_value member) {
         if (source != m->host && source != m->guest) continue;
         if ((member->op == TARE_OP_GATHER && i == 0) || !reads_own_position(m, &placed)) return false;
     }
-    return true;
+    tare_view placed;
+    const tare_view *home = m->fusion->home[member->id];
+    return !home || tare_group_place(m->dims, m->host, home, per_row, &placed);
 }
 
 static bool same_count(tare_dims *dims, const tare_shape *a, const tare_shape *b) {
@@ -83,9 +87,9 @@ static bool can_merge(merger *m, tare_value newest) {
         return false;
     }
     for (int i = 0; i < guest->members.count; i++) {
-        if (!can_read_operands(m, guest->members.items[i])) return false;
+        if (!can_reach_memory(m, guest->members.items[i])) return false;
     }
-    return can_read_operands(m, newest);
+    return can_reach_memory(m, newest);
 }
 
 static bool try_merge(tare_arena *arena, tare_fusion *fusion, tare_group *host, tare_group *guest, tare_value newest) {
@@ -107,6 +111,13 @@ static bool try_merge(tare_arena *arena, tare_fusion *fusion, tare_group *host, 
     return true;
 }
 
+static bool transposes(tare_fusion *fusion, tare_value copy) {
+    const tare_view *to = fusion->home[copy->id] ? fusion->home[copy->id] : tare_view_of(&fusion->views, copy);
+    const tare_view *from = tare_view_of(&fusion->views, copy->operands[0]);
+    int axes[2];
+    return copy->dtype == TARE_F32 && tare_copy_transposes(&copy->shape, from->strides, to->strides, axes);
+}
+
 static tare_group *group_of_one(tare_arena *arena, tare_fusion *fusion, tare_value node) {
     tare_group *group = fusion->group_of[node->id] = TARE_NEW(arena, tare_group, 1);
     TARE_PUSH(arena, &group->members, node);
@@ -114,8 +125,11 @@ static tare_group *group_of_one(tare_arena *arena, tare_fusion *fusion, tare_val
     switch (node->op) {
     case TARE_OP_MAP:
     case TARE_OP_CHECK:
-    case TARE_OP_COPY:
     case TARE_OP_GATHER: break;
+    case TARE_OP_COPY:
+        /* Alone it goes in squares, which saves more than sharing a pass would. */
+        group->closed = transposes(fusion, node);
+        break;
     case TARE_OP_REDUCE:
         group->domain = node->operands[0]->shape;
         group->row_axes = node->attributes.axes;
@@ -165,6 +179,18 @@ static void close_other_operands(tare_fusion *fusion, tare_value node) {
     }
 }
 
+static void find_homes(tare_fusion *fusion, tare_value concat) {
+    tare_dims *dims = fusion->views.graph->dims;
+    tare_dim start = tare_dim_of(dims, 0);
+    for (int i = 0, axis = concat->attributes.axis; i < concat->operand_count; i++) {
+        tare_value part = concat->operands[i];
+        tare_view home =
+            tare_view_narrowed(dims, *tare_view_of(&fusion->views, concat), axis, start, part->shape.dims[axis]);
+        fusion->home[part->id] = tare_arena_copy(dims->arena, &home, sizeof home);
+        start = tare_dim_add(dims, start, part->shape.dims[axis]);
+    }
+}
+
 tare_fusion tare_fuse(const tare_graph *graph) {
     tare_arena *arena = graph->dims->arena;
     int count = graph->nodes.count;
@@ -173,12 +199,17 @@ tare_fusion tare_fuse(const tare_graph *graph) {
                           .group_of = TARE_NEW(arena, tare_group *, count),
                           .per_row = TARE_NEW(arena, bool, count),
                           .escapes = TARE_NEW(arena, bool, count),
+                          .home = TARE_NEW(arena, const tare_view *, count),
                           .latest_statement = -1};
+    for (int id = 0; id < count; id++) {
+        if (uses[id] > 0 && graph->nodes.items[id]->op == TARE_OP_CONCAT) find_homes(&fusion, graph->nodes.items[id]);
+    }
     for (int id = 0; id < count; id++) {
         tare_value node = graph->nodes.items[id];
         if (tare_op_is_statement(node->op)) fusion.latest_statement = id;
         if (uses[id] == 0 || node->op <= TARE_OP_IOTA || tare_op_is_view(node->op)) continue;
-        if (!group_of_one(arena, &fusion, node)->anchor) join_operands(arena, &fusion, node);
+        const tare_group *own = group_of_one(arena, &fusion, node);
+        if (!own->anchor && !own->closed) join_operands(arena, &fusion, node);
         close_other_operands(&fusion, node);
     }
     for (int i = 0; i < graph->outputs.count; i++)

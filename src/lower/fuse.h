@@ -23,8 +23,9 @@ typedef struct tare_fusion {
     TARE_LIST(const tare_group *) groups; /* in an order in which they can run */
     tare_group **group_of;                /* null for leaves, views and dead nodes */
     bool *per_row;
-    bool *escapes;        /* it is an output, or another group reads it */
-    int latest_statement; /* while fusing: no group reaches back across it */
+    bool *escapes;          /* it is an output, or another group reads it */
+    const tare_view **home; /* for a part of a concat, where it is stored in that; else null */
+    int latest_statement;   /* while fusing: no group reaches back across it */
 } tare_fusion;
 
 /* The graph has been through tare_insert_copies. The result is plain data in the graph's arena. */

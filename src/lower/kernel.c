@@ -4,6 +4,11 @@
 #define ASSUMED_LANES 16
 #define LONG_ROW 1024
 
+/* In elements: the most that a span need never cut, and the fewest that are worth transposing in squares. */
+#define SHORT_LINE 2048
+#define SMALLEST_PLANE 48
+#define SHORT_SIDE 4
+
 /* ---- Axes ---- */
 
 static bool can_merge_axes(tare_dims *dims, const tare_kernel *k, int outer, int inner) {
@@ -41,6 +46,51 @@ static void merge_axes(tare_dims *dims, tare_kernel *k, tare_axes row_axes) {
         }
     }
     keep_axes(k, kept, count);
+}
+
+static void move_axis(tare_kernel *k, int from, int to) {
+    int order[TARE_MAX_RANK];
+    for (int axis = 0; axis < k->domain.rank; axis++)
+        order[axis] = axis >= from && axis < to ? axis + 1 : axis;
+    order[to] = from;
+    keep_axes(k, order, k->domain.rank);
+}
+
+/* ---- Transposing copies ---- */
+
+static int dense_axis(const tare_shape *shape, const tare_dim *strides) {
+    int axis = shape->rank - 1;
+    while (axis >= 0 && (tare_dim_is(shape->dims[axis], 1) || !tare_dim_is(strides[axis], 1)))
+        axis--;
+    return axis;
+}
+
+/* A side this short wastes most of a square. It is fast only if its lines follow one another on the side that is dense.
+ */
+static bool suits_transposing(tare_dim side, tare_dim line_stride) {
+    int64_t size = 0;
+    return !tare_dim_constant(side, &size) || size > SHORT_SIDE || line_stride == side;
+}
+
+bool tare_copy_transposes(const tare_shape *shape, const tare_dim *from, const tare_dim *to, int axes[2]) {
+    axes[0] = dense_axis(shape, from);
+    axes[1] = dense_axis(shape, to);
+    if (axes[0] < 0 || axes[1] < 0 || axes[0] == axes[1] || tare_dim_is(from[axes[1]], 0)) return false;
+    tare_dim columns = shape->dims[axes[0]], rows = shape->dims[axes[1]];
+    if (!suits_transposing(columns, from[axes[1]]) || !suits_transposing(rows, to[axes[0]])) return false;
+    int64_t plane = tare_shape_static_count(&(tare_shape){2, {columns, rows}});
+    return plane < 0 || plane >= SMALLEST_PLANE;
+}
+
+static void find_transposition(tare_kernel *k) {
+    const tare_expression *only = k->expressions.items;
+    if (k->expressions.count != 1 || k->stores.count != 1 || k->serial) return;
+    if (only->kind != TARE_EXPRESSION_LOAD || only->dtype != TARE_F32) return;
+    int axes[2], last = k->domain.rank - 1;
+    k->transposes = tare_copy_transposes(&k->domain, k->accesses.items[0].strides, k->accesses.items[1].strides, axes);
+    if (!k->transposes) return;
+    move_axis(k, axes[0], last);
+    move_axis(k, axes[1] - (axes[1] > axes[0]), last);
 }
 
 /* ---- Vectors ---- */
@@ -99,11 +149,8 @@ static void choose_vector_axis(tare_kernel *k) {
         if (mark_vectors(k, axis) && (best == TARE_NONE || vector_cost(k, axis) <= vector_cost(k, best))) best = axis;
     }
     if (best != TARE_NONE) {
-        int last = (best < k->parallel_rank ? k->parallel_rank : k->domain.rank) - 1, order[TARE_MAX_RANK];
-        for (int axis = 0; axis < k->domain.rank; axis++)
-            order[axis] = axis >= best && axis < last ? axis + 1 : axis;
-        order[last] = best;
-        keep_axes(k, order, k->domain.rank);
+        int last = (best < k->parallel_rank ? k->parallel_rank : k->domain.rank) - 1;
+        move_axis(k, best, last);
         best = last;
     }
     set_vector_axis(k, best);
@@ -174,9 +221,29 @@ static void form_stages(tare_arena *arena, tare_kernel *k) {
     }
 }
 
+/* A short innermost axis is never cut, so that its loop has constant bounds and finding a position costs less. In
+ * elementwise work it becomes the row, and what does not change along it is then computed once. */
+static void choose_span_rank(tare_kernel *k, tare_axes row_axes) {
+    k->span_rank = k->parallel_rank;
+    if (k->parallel_rank < 2 || k->serial) return;
+    tare_shape line = {0};
+    for (int axis = k->parallel_rank - 1; axis < k->domain.rank; axis++)
+        line.dims[line.rank++] = k->domain.dims[axis];
+    int64_t elements = tare_shape_static_count(&line);
+    if (elements < 1 || elements > SHORT_LINE) return;
+    k->span_rank--;
+    if (!row_axes) k->parallel_rank--;
+}
+
 void tare_kernel_schedule(tare_dims *dims, tare_kernel *kernel, tare_axes row_axes) {
     merge_axes(dims, kernel, row_axes);
-    choose_vector_axis(kernel);
+    find_transposition(kernel);
+    if (kernel->transposes) {
+        set_vector_axis(kernel, TARE_NONE);
+    } else {
+        choose_vector_axis(kernel);
+        choose_span_rank(kernel, row_axes);
+    }
     form_stages(dims->arena, kernel);
 
     tare_dim row = tare_dim_of(dims, 1);

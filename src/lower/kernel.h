@@ -60,8 +60,10 @@ typedef struct tare_kernel {
     tare_shape domain;
     int parallel_rank; /* the axes after these are the row axes */
     int vector_axis;   /* the last parallel axis, the last row axis, or TARE_NONE */
-    bool serial;       /* positions must run in order */
-    bool long_rows;    /* sums go in blocks, so that their error stays small */
+    int span_rank;     /* the first axes, whose positions are shared out between threads */
+    bool transposes; /* it only copies access 0, dense along the last axis but one, to access 1, dense along the last */
+    bool serial;     /* positions must run in order */
+    bool long_rows;  /* sums go in blocks, so that their error stays small */
     TARE_LIST(tare_access) accesses;
     TARE_LIST(tare_expression) expressions;
     TARE_LIST(tare_store) stores;
@@ -72,6 +74,10 @@ typedef struct tare_kernel {
 static inline bool tare_has_vector_type(tare_dtype dtype) {
     return dtype == TARE_F32 || dtype == TARE_BOOL;
 }
+
+/* Whether a copy with these strides is done in squares, and not by the usual loops. If so, `axes` are those along which
+ * the source and the target are dense. */
+bool tare_copy_transposes(const tare_shape *shape, const tare_dim *from, const tare_dim *to, int axes[2]);
 
 /* Completes a kernel that has its domain, accesses, expressions and stores: merges and orders its axes, chooses the
  * vector axis and forms the stages. */

@@ -111,7 +111,8 @@ tare_kernel *tare_lower_members(tare_lowering *l, const tare_group *group, const
         int value = l->expression_of[member->id] = add_member(l, k, group, member);
         if (!l->fusion.escapes[member->id]) continue;
         bool per_row = l->fusion.per_row[member->id];
-        tare_view target = placed(l, group, *tare_view_of(&l->fusion.views, member), per_row);
+        const tare_view *home = l->fusion.home[member->id];
+        tare_view target = placed(l, group, home ? *home : *tare_view_of(&l->fusion.views, member), per_row);
         add_store(l, k, &target, value, per_row);
     }
     for (int i = 0; i < members->count; i++)
@@ -165,29 +166,12 @@ void tare_lower_scatter(tare_lowering *l, tare_value scatter) {
     add_step(l, k, 0, scatter, NULL);
 }
 
-static tare_view narrowed(tare_dims *dims, tare_view view, int axis, tare_dim start, tare_dim size) {
-    view.offset = tare_dim_add(dims, view.offset, tare_dim_mul(dims, start, view.strides[axis]));
-    view.shape.dims[axis] = size;
-    return view;
-}
-
 void tare_lower_assign(tare_lowering *l, tare_value assign) {
     const tare_attributes *a = &assign->attributes;
     const tare_view *from = view_of(l, assign->operands[1]);
     tare_view to = *view_of(l, assign->operands[0]);
-    if (a->start) to = narrowed(l->dims, to, a->axis, a->start, from->shape.dims[a->axis]);
+    if (a->start) to = tare_view_narrowed(l->dims, to, a->axis, a->start, from->shape.dims[a->axis]);
     add_copy(l, from, &to, "a value that a loop or a branch passes on");
-}
-
-void tare_lower_concat(tare_lowering *l, tare_value concat) {
-    int axis = concat->attributes.axis;
-    tare_dim start = tare_dim_of(l->dims, 0);
-    for (int i = 0; i < concat->operand_count; i++) {
-        tare_dim size = concat->operands[i]->shape.dims[axis];
-        tare_view part = narrowed(l->dims, *view_of(l, concat), axis, start, size);
-        add_copy(l, view_of(l, concat->operands[i]), &part, "a part of a concat");
-        start = tare_dim_add(l->dims, start, size);
-    }
 }
 
 /* Fills the two borders of each axis in turn, and then copies into what is left. */
@@ -201,11 +185,12 @@ void tare_lower_pad(tare_lowering *l, tare_value pad) {
 
     for (int axis = 0; axis < pad->shape.rank; axis++) {
         tare_dim before = pad->attributes.before[axis], size = pad->operands[0]->shape.dims[axis];
-        const tare_view borders[] = {narrowed(l->dims, inside, axis, zero, before),
-                                     narrowed(l->dims, inside, axis, tare_dim_add(l->dims, before, size), after[axis])};
+        const tare_view borders[] = {
+            tare_view_narrowed(l->dims, inside, axis, zero, before),
+            tare_view_narrowed(l->dims, inside, axis, tare_dim_add(l->dims, before, size), after[axis])};
         for (int side = 0; side < 2; side++)
             add_copy(l, &fill, &borders[side], "a border of a pad");
-        inside = narrowed(l->dims, inside, axis, before, size);
+        inside = tare_view_narrowed(l->dims, inside, axis, before, size);
     }
     add_copy(l, view_of(l, pad->operands[0]), &inside, "the inside of a pad");
 }

@@ -75,7 +75,7 @@ static void lower_group(tare_lowering *l, const tare_group *group) {
     case TARE_OP_MAP: tare_lower_loops(l, group); break;
     case TARE_OP_SCAN: tare_lower_scan(l, group->anchor); break;
     case TARE_OP_SCATTER: tare_lower_scatter(l, group->anchor); break;
-    case TARE_OP_CONCAT: tare_lower_concat(l, group->anchor); break;
+    case TARE_OP_CONCAT: break; /* its parts were stored in place */
     case TARE_OP_PAD: tare_lower_pad(l, group->anchor); break;
     case TARE_OP_ASSIGN: tare_lower_assign(l, group->anchor); break;
     case TARE_OP_BIND:

@@ -32,7 +32,6 @@ void tare_lower_loops(tare_lowering *l, const tare_group *group);
 void tare_lower_tuned(tare_lowering *l, const tare_group *group);
 void tare_lower_scan(tare_lowering *l, tare_value scan);
 void tare_lower_scatter(tare_lowering *l, tare_value scatter);
-void tare_lower_concat(tare_lowering *l, tare_value concat);
 void tare_lower_pad(tare_lowering *l, tare_value pad);
 void tare_lower_assign(tare_lowering *l, tare_value assign);
 void tare_lower_control(tare_lowering *l, tare_value statement);

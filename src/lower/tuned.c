@@ -60,7 +60,7 @@ static tare_access take_term(tare_lowering *l, epilogue *e, tare_epilogue_role r
 static int product_buffer(tare_lowering *l, const epilogue *e) {
     for (int i = 0; !l->fusion.escapes[e->product->id] && i < e->rest.count; i++) {
         tare_value result = e->rest.items[i];
-        if (!l->fusion.escapes[result->id] || result->dtype != TARE_F32) continue;
+        if (!l->fusion.escapes[result->id] || result->dtype != TARE_F32 || l->fusion.home[result->id]) continue;
         l->buffer_of[e->product->id] = tare_lower_buffer(l, result);
         break;
     }

@@ -73,6 +73,12 @@ bool tare_view_is_whole(tare_dims *dims, const tare_view *view) {
            same(dims, tare_shape_count(dims, &view->shape), tare_shape_count(dims, &view->base->shape));
 }
 
+tare_view tare_view_narrowed(tare_dims *dims, tare_view view, int axis, tare_dim start, tare_dim size) {
+    view.offset = tare_dim_add(dims, view.offset, tare_dim_mul(dims, start, view.strides[axis]));
+    view.shape.dims[axis] = size;
+    return view;
+}
+
 tare_shape tare_shape_as_matrix(tare_dims *dims, const tare_shape *shape) {
     tare_shape leading = *shape;
     leading.rank--;

@@ -26,6 +26,9 @@ tare_view tare_view_dense(tare_dims *dims, tare_value base, const tare_shape *sh
 /* The same elements in the same order, with a shape of the same count. Fails where strides cannot express that. */
 bool tare_view_reshape(tare_dims *dims, const tare_view *view, const tare_shape *shape, tare_view *out);
 
+/* `size` positions of one axis, from `start`. */
+tare_view tare_view_narrowed(tare_dims *dims, tare_view view, int axis, tare_dim start, tare_dim size);
+
 /* Whether its elements follow one another in memory. */
 bool tare_view_is_contiguous(tare_dims *dims, const tare_view *view);
 

@@ -1,25 +1,32 @@
 /* The one pattern that is matched, on the source graph and from the outside in. Parts in brackets may be absent:
  *
- *     matmul([replace_nan or zero_blind](softmax([mask](matmul(query [* s], key [* s]) [* s]) [+ bias])), value) */
+ *     matmul([replace_nan or zero_blind](softmax([steps](matmul(query [* s], key [* s])))), value)
+ *
+ * The steps, in any order, scale by one number, add a bias, mask with one number, or regroup the leading axes. */
 #include <math.h>
 
 #include "ir/rewrite.h"
 #include "ops/arithmetic.h"
 #include "passes/passes.h"
 
-#define MAX_FACTORS 6
+#define MAX_STEPS 12
 #define SWAP_HEADS_AND_ROWS ((int[]){0, 2, 1, 3})
 
+typedef enum step_kind { MULTIPLY, DIVIDE, ADD_BIAS, KEEP_WHERE, HIDE_WHERE } step_kind;
+
+typedef struct step {
+    step_kind kind;
+    tare_value operand; /* the scalar, the bias or the mask */
+    tare_value fill;
+} step;
+
 typedef struct match {
-    tare_value query, transposed_key, mask, fill, bias;
+    tare_value query, transposed_key;
     tare_value for_nan;    /* the scalar that stands in for a weight of NaN */
     tare_value tested_max; /* the weights are 0 where this is -infinity */
-    bool mask_hides;
-    struct {
-        tare_value value;
-        bool divides;
-    } factors[MAX_FACTORS];
-    int factor_count;
+    tare_shape scores;     /* of all the shapes that the scores take, the one with the most axes */
+    step steps[MAX_STEPS]; /* the last one first */
+    int step_count;
 } match;
 
 static bool is_map(tare_value x, tare_opcode opcode) {
@@ -35,41 +42,56 @@ static tare_value scalar_behind(tare_value x) {
 }
 
 static tare_value peel_factors(match *m, tare_value x) {
-    while (m->factor_count < MAX_FACTORS && (is_map(x, TARE_MUL) || is_map(x, TARE_DIV))) {
+    while (m->step_count < MAX_STEPS && (is_map(x, TARE_MUL) || is_map(x, TARE_DIV))) {
         int side = scalar_behind(x->operands[1]) ? 1 : 0;
         if (side == 0 && (is_map(x, TARE_DIV) || !scalar_behind(x->operands[0]))) break;
-        m->factors[m->factor_count].value = scalar_behind(x->operands[side]);
-        m->factors[m->factor_count++].divides = is_map(x, TARE_DIV);
+        m->steps[m->step_count++] =
+            (step){is_map(x, TARE_DIV) ? DIVIDE : MULTIPLY, scalar_behind(x->operands[side]), NULL};
         x = x->operands[1 - side];
     }
     return x;
 }
 
-static bool match_product(match *m, tare_value x) {
-    m->factor_count = 0;
-    x = peel_factors(m, x);
-    if (x->op != TARE_OP_MATMUL || x->operands[1]->shape.rank != x->shape.rank) return false;
-    m->query = peel_factors(m, x->operands[0]);
-    m->transposed_key = peel_factors(m, x->operands[1]);
+/* Looks through a reshape that leaves the last two axes alone. */
+static tare_value peel_regrouping(match *m, tare_value x) {
+    if (x->shape.rank > m->scores.rank) m->scores = x->shape;
+    if (x->op != TARE_OP_RESHAPE || tare_shape_static_count(&x->shape) == 0) return x;
+    const tare_shape *from = &x->operands[0]->shape;
+    for (int back = 1; back <= 2; back++) {
+        if (from->rank < 2 || from->dims[from->rank - back] != x->shape.dims[x->shape.rank - back]) return x;
+    }
+    if (from->rank > m->scores.rank) m->scores = *from;
+    return x->operands[0];
+}
+
+static bool match_scores(match *m, tare_value x);
+
+/* Leaves `m` as it was if `rest` is not the scores. */
+static bool match_step(match *m, step s, tare_value rest) {
+    if (m->step_count == MAX_STEPS) return false;
+    match longer = *m;
+    longer.steps[longer.step_count++] = s;
+    if (!match_scores(&longer, rest)) return false;
+    *m = longer;
     return true;
 }
 
-static bool match_masked(match *m, tare_value x) {
-    m->mask = NULL;
-    if (!is_map(x, TARE_SELECT)) return match_product(m, x);
-    m->mask = x->operands[0];
-    m->mask_hides = scalar_behind(x->operands[1]) != NULL;
-    m->fill = scalar_behind(x->operands[m->mask_hides ? 1 : 2]);
-    return m->fill && match_product(m, x->operands[m->mask_hides ? 2 : 1]);
-}
-
 static bool match_scores(match *m, tare_value x) {
-    if (!is_map(x, TARE_ADD)) return match_masked(m, x);
-    for (int side = 0; side < 2; side++) {
-        m->bias = x->operands[1 - side];
-        if (match_masked(m, x->operands[side])) return true;
+    x = peel_regrouping(m, peel_factors(m, peel_regrouping(m, x)));
+    const tare_value *parts = x->operands;
+    if (is_map(x, TARE_ADD)) {
+        return match_step(m, (step){ADD_BIAS, parts[1], NULL}, parts[0]) ||
+               match_step(m, (step){ADD_BIAS, parts[0], NULL}, parts[1]);
     }
-    return false;
+    if (is_map(x, TARE_SELECT)) {
+        bool hides = scalar_behind(parts[1]) != NULL;
+        tare_value fill = scalar_behind(parts[hides ? 1 : 2]);
+        return fill && match_step(m, (step){hides ? HIDE_WHERE : KEEP_WHERE, parts[0], fill}, parts[hides ? 2 : 1]);
+    }
+    if (x->op != TARE_OP_MATMUL || parts[1]->shape.rank != x->shape.rank) return false;
+    m->query = peel_factors(m, parts[0]);
+    m->transposed_key = peel_factors(m, parts[1]);
+    return true;
 }
 
 /* Whether `x` is `opcode` of a value and that value's reduction along the last axis. */
@@ -103,6 +125,8 @@ static tare_value peel_blind_test(match *m, tare_value x) {
 }
 
 static bool match_weights(const tare_rewriter *r, match *m, tare_value weights) {
+    if (r->uses[weights->id] != 1) return false;
+    weights = peel_regrouping(m, weights);
     tare_value softmax = peel_nan_test(m, weights);
     if (!m->for_nan) softmax = peel_blind_test(m, weights);
 
@@ -123,10 +147,13 @@ static tare_value new_scalar(const tare_rewriter *r, tare_value source) {
     return tare_reshape(r->builder, r->mapped[source->id], &(tare_shape){0});
 }
 
-/* A tensor of rank 3 has one head. */
-static tare_value with_heads(tare_builder *b, tare_value x) {
-    const tare_dim *d = x->shape.dims;
-    return x->shape.rank == 4 ? x : tare_reshape(b, x, &(tare_shape){4, {d[0], tare_dim_of(b->dims, 1), d[1], d[2]}});
+/* The last of the scores' leading axes counts the heads, unless it is the only one, and the others the batch. */
+static tare_value with_heads(tare_builder *b, const match *m, tare_value x) {
+    tare_shape batch = m->scores;
+    batch.rank -= 2;
+    tare_dim heads = batch.rank > 1 ? batch.dims[--batch.rank] : tare_dim_of(b->dims, 1);
+    const tare_dim *matrix = &x->shape.dims[x->shape.rank - 2];
+    return tare_reshape(b, x, &(tare_shape){4, {tare_shape_count(b->dims, &batch), heads, matrix[0], matrix[1]}});
 }
 
 static tare_value filled(tare_builder *b, tare_dtype dtype, double value, const tare_shape *shape) {
@@ -140,31 +167,67 @@ static tare_value replace_nan_rows(tare_builder *b, tare_value result, tare_valu
     return tare_where(b, tare_is_nan(b, result), tare_mul(b, sums, stand_in), result);
 }
 
-static tare_value inverted(tare_builder *b, tare_value mask) {
-    tare_value source = mask->op == TARE_OP_BROADCAST ? mask->operands[0] : mask;
-    return tare_broadcast(b, tare_map1(b, TARE_NOT, source), &mask->shape);
+/* (mask ? product * scale : fill) + bias. The mask and the bias are null until a step brings one. */
+typedef struct scoring {
+    tare_value scale, mask, fill, bias;
+} scoring;
+
+static void apply_factor(tare_builder *b, scoring *s, tare_opcode opcode, tare_value factor) {
+    s->scale = tare_map2(b, opcode, s->scale, factor);
+    if (s->mask) s->fill = tare_map2(b, opcode, s->fill, factor);
+    if (s->bias) s->bias = tare_binary(b, opcode, s->bias, factor);
+}
+
+/* There is only one fill, so that of an earlier mask moves into the bias. */
+static void apply_mask(tare_builder *b, scoring *s, tare_value mask, tare_value fill) {
+    tare_value zero = tare_real(b, TARE_F32, 0);
+    if (!s->mask) {
+        *s = (scoring){s->scale, mask, fill, s->bias ? tare_where(b, mask, s->bias, zero) : NULL};
+        return;
+    }
+    tare_value earlier = tare_where(b, s->mask, zero, s->fill);
+    s->bias = tare_where(b, mask, s->bias ? tare_add(b, earlier, s->bias) : earlier, fill);
+    s->mask = tare_map2(b, TARE_AND, s->mask, mask);
+    s->fill = zero;
+}
+
+/* Masks and biases are combined in the scores' finest shape, where what they only repeat is computed once. */
+static scoring combine_steps(const tare_rewriter *r, const match *m) {
+    tare_builder *b = r->builder;
+    scoring s = {.scale = tare_real(b, TARE_F32, 1), .fill = tare_real(b, TARE_F32, 0)};
+    for (int i = m->step_count - 1; i >= 0; i--) {
+        const step *next = &m->steps[i];
+        if (next->kind <= DIVIDE) {
+            apply_factor(b, &s, next->kind == DIVIDE ? TARE_DIV : TARE_MUL, new_scalar(r, next->operand));
+            continue;
+        }
+        tare_value term = tare_reshape(b, r->mapped[next->operand->id], &m->scores);
+        if (next->kind == ADD_BIAS) {
+            s.bias = s.bias ? tare_add(b, s.bias, term) : term;
+        } else {
+            apply_mask(b, &s, next->kind == HIDE_WHERE ? tare_map1(b, TARE_NOT, term) : term,
+                       new_scalar(r, next->fill));
+        }
+    }
+    return s;
 }
 
 static tare_value build(const tare_rewriter *r, const match *m, tare_value value) {
     tare_builder *b = r->builder;
-    tare_value query = with_heads(b, r->mapped[m->query->id]);
-    tare_value key = tare_permute(b, with_heads(b, r->mapped[m->transposed_key->id]), (int[]){0, 1, 3, 2});
+    tare_value query = with_heads(b, m, r->mapped[m->query->id]);
+    tare_value key = tare_permute(b, with_heads(b, m, r->mapped[m->transposed_key->id]), (int[]){0, 1, 3, 2});
     tare_shape scores = query->shape;
     scores.dims[3] = key->shape.dims[2];
 
-    tare_value scale = tare_real(b, TARE_F32, 1);
-    for (int i = 0; i < m->factor_count; i++) {
-        scale = tare_map2(b, m->factors[i].divides ? TARE_DIV : TARE_MUL, scale, new_scalar(r, m->factors[i].value));
-    }
-    tare_value mask = m->mask ? r->mapped[m->mask->id] : filled(b, TARE_BOOL, 1, &scores);
+    scoring s = combine_steps(r, m);
     const tare_value operands[TARE_ATTENTION_OPERANDS] = {
         [TARE_ATTENTION_QUERY] = query,
         [TARE_ATTENTION_KEY] = key,
-        [TARE_ATTENTION_VALUE] = with_heads(b, value),
-        [TARE_ATTENTION_SCALE] = scale,
-        [TARE_ATTENTION_MASK] = with_heads(b, m->mask && m->mask_hides ? inverted(b, mask) : mask),
-        [TARE_ATTENTION_FILL] = m->mask ? new_scalar(r, m->fill) : tare_real(b, TARE_F32, 0),
-        [TARE_ATTENTION_BIAS] = m->bias ? with_heads(b, r->mapped[m->bias->id]) : filled(b, TARE_F32, 0, &scores),
+        [TARE_ATTENTION_VALUE] = with_heads(b, m, value),
+        [TARE_ATTENTION_SCALE] = s.scale,
+        [TARE_ATTENTION_MASK] = s.mask ? with_heads(b, m, s.mask) : filled(b, TARE_BOOL, 1, &scores),
+        [TARE_ATTENTION_FILL] = s.fill,
+        [TARE_ATTENTION_BIAS] = s.bias ? with_heads(b, m, s.bias) : filled(b, TARE_F32, 0, &scores),
     };
     bool zero_nan_rows = m->for_nan && is_everywhere(m->for_nan, 0);
     tare_zeroed_rows zeroed = zero_nan_rows   ? TARE_ZERO_NAN_ROWS
@@ -178,8 +241,7 @@ static tare_value build(const tare_rewriter *r, const match *m, tare_value value
 }
 
 static tare_value replace_attention(tare_rewriter *r, tare_value node, const tare_value *operands) {
-    int rank = node->shape.rank;
-    if (node->op != TARE_OP_MATMUL || (rank != 3 && rank != 4) || operands[1]->shape.rank != rank) return NULL;
+    if (node->op != TARE_OP_MATMUL || node->shape.rank < 3 || operands[1]->shape.rank != node->shape.rank) return NULL;
     match m = {0};
     if (!match_weights(r, &m, node->operands[0])) return NULL;
     return tare_reshape(r->builder, build(r, &m, operands[1]), &node->shape);

@@ -1,6 +1,7 @@
 /* op(permute(x)) becomes permute(op(x)). Axis i of the old node is then axis order[i] of the new one. */
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "passes/reshape.h"
 
 static tare_value unpermuted(tare_builder *b, tare_value x, const int *order) {
     int inverse[TARE_MAX_RANK] = {0};
@@ -32,28 +33,11 @@ static tare_value sink_through_pad(tare_builder *b, tare_value node, const tare_
     return tare_permute(b, tare_pad(b, operands[0]->operands[0], before, after, operands[1]), order);
 }
 
-/* Only a reshape that adds or drops axes of size 1. In the new reshape those come first. */
-static tare_value sink_through_reshape(tare_builder *b, tare_value node, tare_value permute) {
-    const tare_shape *from = &permute->shape, *to = &node->shape;
-    int axis_of_source[TARE_MAX_RANK], order[TARE_MAX_RANK] = {0}, next = 0;
-    tare_shape inner = {0};
-    for (int i = 0; i < from->rank; i++) {
-        axis_of_source[permute->attributes.order[i]] = -1;
-        if (tare_dim_is(from->dims[i], 1)) continue;
-        while (next < to->rank && tare_dim_is(to->dims[next], 1))
-            next++;
-        if (next == to->rank || tare_dim_equal(b->dims, from->dims[i], to->dims[next]) != TARE_YES) return NULL;
-        axis_of_source[permute->attributes.order[i]] = next++;
-    }
-    for (int i = 0; i < to->rank; i++) {
-        if (!tare_dim_is(to->dims[i], 1) && i >= next) return NULL;
-        if (tare_dim_is(to->dims[i], 1)) inner.dims[order[i] = inner.rank++] = to->dims[i];
-    }
-    for (int source = 0; source < from->rank; source++) {
-        int axis = axis_of_source[source];
-        if (axis >= 0) inner.dims[order[axis] = inner.rank++] = to->dims[axis];
-    }
-    return tare_permute(b, tare_reshape(b, permute->operands[0], &inner), order);
+/* A product with one matrix treats all rows alike, so their order can wait. */
+static tare_value sink_through_matmul(tare_builder *b, tare_value left, tare_value right) {
+    int last = left->shape.rank - 1;
+    if (left->op != TARE_OP_PERMUTE || left->attributes.order[last] != last || right->shape.rank != 2) return NULL;
+    return tare_permute(b, tare_matmul(b, left->operands[0], right), left->attributes.order);
 }
 
 /* What a convolution leaves behind. The next one will want it undone, even at the price of a strided read. */
@@ -76,6 +60,10 @@ static tare_value sink_through(tare_builder *b, tare_value node, const tare_valu
 }
 
 static tare_value sink(tare_rewriter *r, tare_value node, const tare_value *operands) {
+    if (node->op == TARE_OP_RESHAPE) {
+        const bool *is_image = r->context;
+        return tare_reshape_under_permute(r->builder, operands[0], &node->shape, is_image[node->id]);
+    }
     tare_value leader = NULL;
     for (int i = 0; i < node->operand_count && !leader; i++) {
         if (operands[i]->op == TARE_OP_PERMUTE) leader = operands[i];
@@ -84,7 +72,7 @@ static tare_value sink(tare_rewriter *r, tare_value node, const tare_value *oper
 
     switch (node->op) {
     case TARE_OP_PAD: return sink_through_pad(r->builder, node, operands);
-    case TARE_OP_RESHAPE: return sink_through_reshape(r->builder, node, leader);
+    case TARE_OP_MATMUL: return sink_through_matmul(r->builder, operands[0], operands[1]);
     case TARE_OP_MAP:
     case TARE_OP_SLICE:
     case TARE_OP_UNFOLD:
@@ -95,6 +83,23 @@ static tare_value sink(tare_rewriter *r, tare_value node, const tare_value *oper
     }
 }
 
+/* The values that reach a convolution with their channels on axis 1. */
+static bool *find_images(const tare_graph *graph) {
+    bool *is_image = TARE_NEW(graph->dims->arena, bool, graph->nodes.count);
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        tare_value node = graph->nodes.items[id];
+        if (node->op == TARE_OP_CONV && node->operands[0]->op == TARE_OP_PERMUTE &&
+            node->operands[0]->attributes.order[3] == 1) {
+            is_image[node->operands[0]->operands[0]->id] = true;
+        }
+        bool keeps_axes = node->op == TARE_OP_MAP || node->op == TARE_OP_SLICE || node->op == TARE_OP_PAD ||
+                          node->op == TARE_OP_CONCAT || node->op == TARE_OP_GATHER;
+        for (int i = 0; is_image[id] && keeps_axes && i < node->operand_count; i++)
+            is_image[node->operands[i]->id] = true;
+    }
+    return is_image;
+}
+
 const tare_graph *tare_sink_permutes(const tare_graph *graph) {
-    return tare_rewrite(graph, sink, NULL);
+    return tare_rewrite(graph, sink, find_images(graph));
 }

@@ -59,6 +59,47 @@ static tare_value before_broadcast(tare_builder *b, tare_value node, const tare_
     return tare_broadcast(b, tare_rebuild(b, node, sources), &node->shape);
 }
 
+static tare_value part_of_broadcast(tare_builder *b, tare_value x, int axis, tare_dim start, const tare_shape *shape) {
+    tare_value source = source_of(b, x);
+    if (!tare_dim_is(source->shape.dims[axis], 1)) source = tare_slice(b, source, axis, start, shape->dims[axis], 1);
+    return tare_broadcast(b, source, shape);
+}
+
+/* A cell may be assigned between the concat and its use, so a read of one cannot wait. */
+static bool reads_cell(tare_value concat) {
+    for (int i = 0; i < concat->operand_count; i++) {
+        tare_value x = concat->operands[i];
+        while (tare_op_is_view(x->op))
+            x = x->operands[0];
+        if (x->op == TARE_OP_CELL) return true;
+    }
+    return false;
+}
+
+/* Arithmetic between a concat and what is only repeated is done on each part, on its way into place. */
+static tare_value before_concat(const tare_rewriter *r, tare_value node, const tare_value *operands) {
+    tare_builder *b = r->builder;
+    int joined = -1;
+    for (int i = 0; i < node->operand_count; i++) {
+        if (operands[i]->op == TARE_OP_BROADCAST) continue;
+        tare_value old = node->operands[i];
+        if (joined >= 0 || operands[i]->op != TARE_OP_CONCAT || r->uses[old->id] != 1) return NULL;
+        joined = i;
+    }
+    if (joined < 0 || reads_cell(operands[joined])) return NULL;
+
+    tare_value concat = operands[joined], *parts = TARE_NEW(b->arena, tare_value, concat->operand_count);
+    tare_dim start = tare_dim_of(b->dims, 0);
+    for (int p = 0, axis = concat->attributes.axis; p < concat->operand_count; p++) {
+        tare_value part = concat->operands[p], own[3];
+        for (int i = 0; i < node->operand_count; i++)
+            own[i] = i == joined ? part : part_of_broadcast(b, operands[i], axis, start, &part->shape);
+        parts[p] = tare_rebuild(b, node, own);
+        start = tare_dim_add(b->dims, start, part->shape.dims[axis]);
+    }
+    return tare_rebuild(b, concat, parts);
+}
+
 /* For a reshape that only merges axes, the first axis of its operand that goes into each, and then the rank. */
 static bool find_merged_axes(tare_dims *dims, tare_value reshape, int *firsts) {
     const tare_shape *from = &reshape->operands[0]->shape;
@@ -90,6 +131,32 @@ static tare_value without_merge(tare_builder *b, tare_value node, tare_value per
     return tare_shape_equal(b->dims, &apart->shape, &node->shape) ? apart : NULL;
 }
 
+static bool is_repeated(tare_value broadcast, int axis) {
+    return tare_dim_is(broadcast->operands[0]->shape.dims[axis], 1) && !tare_dim_is(broadcast->shape.dims[axis], 1);
+}
+
+/* Axes that are split, or are all repeated or all not where they are merged, can be repeated afterwards. */
+static tare_value reshape_before_broadcast(tare_builder *b, tare_value node, tare_value broadcast) {
+    const tare_shape *from = &broadcast->shape, *own = &broadcast->operands[0]->shape;
+    tare_shape inner = node->shape;
+    tare_dim one = tare_dim_of(b->dims, 1);
+    int next = 0;
+    for (int axis = 0; axis < from->rank;) {
+        /* A stretch of axes that are all repeated, or none. Those of size 1 go with either. */
+        bool repeated = is_repeated(broadcast, axis);
+        tare_dim stretch = one, covered = one;
+        for (; axis < from->rank && (from->dims[axis] == one || is_repeated(broadcast, axis) == repeated); axis++)
+            stretch = tare_dim_mul(b->dims, stretch, from->dims[axis]);
+        for (; covered != stretch; next++) {
+            if (next == inner.rank) return NULL;
+            covered = tare_dim_mul(b->dims, covered, inner.dims[next]);
+            if (repeated) inner.dims[next] = one;
+        }
+    }
+    if (tare_shape_count(b->dims, &inner) != tare_shape_count(b->dims, own)) return NULL;
+    return tare_broadcast(b, tare_reshape(b, broadcast->operands[0], &inner), &node->shape);
+}
+
 /* A convolution pads its height and width with zeros for nothing. */
 static tare_value with_own_padding(tare_builder *b, tare_value conv, const tare_value *operands) {
     tare_value pad = operands[0];
@@ -109,11 +176,14 @@ static tare_value with_own_padding(tare_builder *b, tare_value conv, const tare_
 }
 
 static tare_value simplify(tare_rewriter *r, tare_value node, const tare_value *operands) {
+    if (node->op == TARE_OP_RESHAPE && operands[0]->op == TARE_OP_BROADCAST)
+        return reshape_before_broadcast(r->builder, node, operands[0]);
     if (node->op == TARE_OP_RESHAPE) return without_merge(r->builder, node, operands[0]);
     if (node->op == TARE_OP_CONV) return with_own_padding(r->builder, node, operands);
     if (node->op != TARE_OP_MAP) return NULL;
     tare_value simpler = without_identity(node, operands);
-    return simpler ? simpler : before_broadcast(r->builder, node, operands);
+    if (!simpler) simpler = before_broadcast(r->builder, node, operands);
+    return simpler ? simpler : before_concat(r, node, operands);
 }
 
 const tare_graph *tare_simplify(const tare_graph *graph) {

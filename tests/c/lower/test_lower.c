@@ -77,6 +77,52 @@ static void a_copy_says_why(tare_builder *b) {
     assert_non_null(strstr(program->steps.items[0].note, "a reshape merges axes"));
 }
 
+static int count_copies(const tare_program *program) {
+    int count = 0;
+    for (int i = 0; i < program->steps.count; i++)
+        count += strcmp(program->steps.items[i].kind, "copy") == 0;
+    return count;
+}
+
+/* A product's rows are not evenly spaced in a concat along the middle axis. */
+static void parts_of_a_concat_are_stored_in_place(tare_builder *first) {
+    for (int axis = 1; axis <= 2; axis++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value x = input_of(b, "batch 6 8"), product = tare_matmul(b, x, input_of(b, "8 8"));
+        const tare_value parts[] = {tare_map1(b, TARE_EXP, x), product, x};
+        const tare_program *program = lowered(b, tare_concat(b, parts, 3, axis));
+        assert_int_equal(count_copies(program), axis == 1 ? 2 : 1);
+        assert_int_equal(program->steps.count - count_copies(program), 2);
+        assert_int_equal(program->placement.count, 1);
+    }
+}
+
+static void only_a_copy_with_large_planes_goes_in_squares(tare_builder *first) {
+    static const struct {
+        const char *sizes;
+        int order[4];
+        bool transposes;
+    } cases[] = {
+        {"batch 3 20 30", {0, 2, 3, 1}, true},   {"batch 20 30 length", {0, 3, 1, 2}, true},
+        {"batch 20 30 40", {0, 2, 1, 3}, false}, {"batch 20 5 5", {0, 1, 3, 2}, false},
+        {"batch 30 2 2", {0, 3, 2, 1}, false},
+    };
+    for (size_t i = 0; i < TARE_COUNT_OF(cases); i++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        const tare_program *program = lowered(b, tare_permute(b, input_of(b, cases[i].sizes), cases[i].order));
+        assert_int_equal(program->steps.items[0].kernel->transposes, cases[i].transposes);
+    }
+}
+
+static void an_index_is_read_once_for_a_short_line(tare_builder *b) {
+    tare_shape ids = shape_of(b, "batch 1"), rows = shape_of(b, "batch 36");
+    tare_value index = tare_broadcast(b, tare_input(b, "ids", TARE_I64, &ids), &rows);
+    const tare_kernel *kernel = lowered(b, tare_gather(b, input_of(b, "100 36"), index, 0))->steps.items[0].kernel;
+    assert_int_equal(kernel->stages.count, 2);
+    assert_int_equal(count_sweeps(kernel), 1);
+    assert_int_equal(kernel->span_rank, 1);
+}
+
 static void a_check_names_the_input_behind_its_index(tare_builder *b) {
     tare_shape shape = shape_of(b, "batch");
     tare_value ids = tare_input(b, "ids", TARE_I32, &shape);
@@ -111,6 +157,9 @@ int main(void) {
         GRAPH_TEST(a_value_read_at_another_position_is_stored_first),
         GRAPH_TEST(head_transposes_cost_nothing),
         GRAPH_TEST(a_copy_says_why),
+        GRAPH_TEST(parts_of_a_concat_are_stored_in_place),
+        GRAPH_TEST(only_a_copy_with_large_planes_goes_in_squares),
+        GRAPH_TEST(an_index_is_read_once_for_a_short_line),
         GRAPH_TEST(a_check_names_the_input_behind_its_index),
         GRAPH_TEST(a_chain_reuses_two_buffers),
     };

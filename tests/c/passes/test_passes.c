@@ -8,6 +8,11 @@
 
 static const int64_t symbols[] = {2, 5};
 
+static tare_value reshaped(tare_builder *b, tare_value x, const char *sizes) {
+    tare_shape shape = shape_of(b, sizes);
+    return tare_reshape(b, x, &shape);
+}
+
 /* ---- Meaning ---- */
 
 static int seed;
@@ -66,6 +71,34 @@ static void removes_a_merge_that_is_undone(tare_builder *b) {
     assert_same_meaning(b->graph, graph, symbols);
 }
 
+static void reshapes_before_broadcasting_unless_repeats_are_merged_in(tare_builder *first) {
+    const char *const all_sizes[] = {"6 2 2 5", "3 2 1 20", "3 8 5", "2 3 20", "4 6 5"};
+    const bool moves[] = {true, true, false, true, false};
+    for (size_t i = 0; i < TARE_COUNT_OF(all_sizes); i++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_shape shape = shape_of(b, "3 2 4 5");
+        tare_add_output(b, "y", reshaped(b, tare_broadcast(b, input_of(b, "1 1 4 5"), &shape), all_sizes[i]));
+        const tare_graph *graph = tare_simplify(b->graph);
+        assert_int_equal(graph->outputs.items[0].value->op, moves[i] ? TARE_OP_BROADCAST : TARE_OP_RESHAPE);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+static void scales_the_parts_of_a_concat_that_nothing_else_reads(tare_builder *first) {
+    enum { ALONE, ALSO_AN_OUTPUT, WITH_A_WHOLE_TENSOR, CASES };
+    for (int kind = ALONE; kind < CASES; kind++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value narrow = input_of(b, "batch 2");
+        tare_value joined = tare_concat(b, (tare_value[]){narrow, input_of(b, "batch 3")}, 2, 1);
+        tare_value scale = kind == WITH_A_WHOLE_TENSOR ? input_of(b, "batch 5") : weight_of(b, "5");
+        tare_add_output(b, "y", tare_relu(b, tare_mul(b, joined, scale)));
+        if (kind == ALSO_AN_OUTPUT) tare_add_output(b, "joined", joined);
+        const tare_graph *graph = tare_simplify(b->graph);
+        assert_int_equal(graph->outputs.items[0].value->op, kind == ALONE ? TARE_OP_CONCAT : TARE_OP_MAP);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
 static void moves_only_zero_padding_of_pixels_into_a_conv(tare_builder *first) {
     enum { PIXELS, OTHER_FILL, CHANNELS, CASES };
     for (int kind = PIXELS; kind < CASES; kind++) {
@@ -92,15 +125,40 @@ typedef enum variation {
     BLIND_ROWS_ARE_ZERO,
     MASK_HIDES,
     DIVIDED_BY_A_WEIGHT,
+    SCALED_AFTER_THE_BIAS,
+    TWO_BIASES,
+    MASKED_AFTER_THE_BIAS,
+    TWO_MASKS,
+    BIASED_IN_WINDOWS,
     FIRST_MISS,
     OTHER_AXIS = FIRST_MISS,
     WEIGHTS_ARE_AN_OUTPUT,
     SCALED_BY_HEAD,
     DIVIDES_A_SCALAR,
-    SCALED_AFTER_THE_BIAS,
+    BIASED_ACROSS_ROWS,
+    MASKED_BY_A_TENSOR,
     BLIND_COLUMNS_ARE_ZERO,
     VARIATIONS
 } variation;
+
+static tare_value after_the_bias(tare_builder *b, tare_value scores, variation v) {
+    tare_value kept = tare_binary_with(b, TARE_LT, input_of(b, "length length"), 0);
+    switch (v) {
+    case SCALED_AFTER_THE_BIAS: return tare_scale(b, scores, 2);
+    case TWO_BIASES: return tare_add(b, scores, input_of(b, "3 length length"));
+    case MASKED_AFTER_THE_BIAS:
+    case TWO_MASKS: return tare_scale(b, tare_where(b, kept, scores, tare_real(b, TARE_F32, 1)), 0.5);
+    case MASKED_BY_A_TENSOR: return tare_where(b, kept, scores, input_of(b, "length"));
+    case BIASED_IN_WINDOWS:
+    case BIASED_ACROSS_ROWS: {
+        bool windows = v == BIASED_IN_WINDOWS;
+        tare_value regrouped = reshaped(b, scores, windows ? "batch 3 1 length length" : "batch length 3 length");
+        regrouped = tare_add(b, regrouped, input_of(b, windows ? "3 1 length length" : "3 length"));
+        return tare_reshape(b, regrouped, &scores->shape);
+    }
+    default: return scores;
+    }
+}
 
 static void build_attention(tare_builder *b, variation v) {
     const char *sizes = "batch 3 length 4";
@@ -112,10 +170,10 @@ static void build_attention(tare_builder *b, variation v) {
     if (v == DIVIDED_BY_A_WEIGHT) scores = tare_div(b, scores, tare_map1(b, TARE_EXP, weight_of(b, "1")));
     if (v == SCALED_BY_HEAD) scores = tare_mul(b, scores, weight_of(b, "3 1 1"));
     if (v == DIVIDES_A_SCALAR) scores = tare_div(b, tare_real(b, TARE_F32, 0.5), scores);
-    if (v == MASK_HIDES || hides_rows)
+    if (v == MASK_HIDES || v == TWO_MASKS || hides_rows)
         scores = tare_where(b, hidden, tare_real(b, TARE_F32, hides_rows ? -INFINITY : -3), scores);
     scores = tare_add(b, input_of(b, "batch 1 1 length"), scores);
-    if (v == SCALED_AFTER_THE_BIAS) scores = tare_scale(b, scores, 2);
+    scores = after_the_bias(b, scores, v);
 
     tare_value weights = tare_softmax(b, scores, TARE_AXIS(v == OTHER_AXIS ? 2 : 3));
     if (v == BLIND_ROWS_ARE_ZERO || v == BLIND_COLUMNS_ARE_ZERO) {
@@ -137,6 +195,19 @@ static void matches_attention_and_no_near_miss(tare_builder *first) {
         const tare_graph *graph = tare_match_attention(tare_simplify(b->graph));
         assert_int_equal(count_live(graph, TARE_OP_ATTENTION), v < FIRST_MISS);
         assert_int_equal(count_live(graph, TARE_OP_MATMUL), v < FIRST_MISS ? 0 : 2);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+static void matches_attention_with_any_leading_axes(tare_builder *first) {
+    const char *const all_sizes[] = {"batch length 4", "batch 2 3 length 4"};
+    for (size_t i = 0; i < TARE_COUNT_OF(all_sizes); i++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value x = input_of(b, all_sizes[i]);
+        tare_value scores = tare_add(b, tare_matmul(b, x, tare_transpose(b, x)), input_of(b, "length"));
+        tare_add_output(b, "y", tare_matmul(b, tare_softmax(b, scores, TARE_AXIS(x->shape.rank - 1)), x));
+        const tare_graph *graph = tare_match_attention(tare_simplify(b->graph));
+        assert_int_equal(count_live(graph, TARE_OP_ATTENTION), 1);
         assert_same_meaning(b->graph, graph, symbols);
     }
 }
@@ -166,6 +237,56 @@ static void permutes_between_convolutions_cancel(tare_builder *first) {
         tare_add_output(b, "y", channels_first_conv(b, x));
         const tare_graph *graph = tare_sink_permutes(tare_simplify(b->graph));
         assert_int_equal(count_live(graph, TARE_OP_PERMUTE), 2);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+static void permutes_pass_reshapes_that_merge_only_neighbours(tare_builder *first) {
+    static const struct {
+        const char *source, *reshaped;
+        int order[4];
+        bool passes;
+    } cases[] = {
+        {"batch 3 4 6", "batch 6 12", {0, 3, 1, 2}, true},    /* pixels become tokens */
+        {"batch 3 4 6", "batch 2 3 3 4", {0, 3, 1, 2}, true}, /* channels become groups */
+        {"batch 3 4 6", "1 batch 6 6 2", {0, 3, 1, 2}, true}, /* an axis is both merged and split */
+        {"length 3 1 6", "3 2 3 length", {1, 3, 2, 0}, true}, /* an axis of size 1 goes */
+        {"batch 3 4 6", "batch 18 4", {0, 3, 1, 2}, false},   /* the channels are not next to the height */
+        {"batch 3 4 6", "batch 6 12", {0, 3, 2, 1}, false},   /* neighbours, but swapped */
+        {"batch 3 4 6", "batch 4 6 3", {0, 3, 2, 1}, false},  /* 6 x 4 and 4 x 6 have no common pieces */
+    };
+    for (size_t i = 0; i < TARE_COUNT_OF(cases); i++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value x = tare_permute(b, input_of(b, cases[i].source), cases[i].order);
+        tare_add_output(b, "y", tare_relu(b, reshaped(b, x, cases[i].reshaped)));
+        const tare_graph *graph = tare_sink_permutes(b->graph);
+        assert_int_equal(graph->outputs.items[0].value->op, cases[i].passes ? TARE_OP_PERMUTE : TARE_OP_MAP);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+static void a_channel_shuffle_stays_channels_last_before_a_conv(tare_builder *first) {
+    for (int convolved = 0; convolved < 2; convolved++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value x = reshaped(b, channels_first_conv(b, input_of(b, "batch 4 6 5")), "batch 2 2 6 5");
+        x = tare_relu(b, reshaped(b, tare_permute(b, x, (int[]){0, 2, 1, 3, 4}), "batch 4 6 5"));
+        tare_add_output(b, "y", convolved ? channels_first_conv(b, x) : x);
+        const tare_graph *graph = tare_sink_permutes(b->graph);
+        /* One at the input and the shuffle itself, and after a convolution one at the output. */
+        assert_int_equal(count_live(graph, TARE_OP_PERMUTE), 2 + convolved);
+        tare_value y = graph->outputs.items[0].value;
+        assert_int_equal(convolved ? y->operands[0]->operands[0]->op : y->op, TARE_OP_MAP);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+static void only_a_permute_of_rows_passes_a_matmul(tare_builder *first) {
+    for (int rows = 0; rows < 2; rows++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value x = tare_permute(b, input_of(b, "batch 4 4"), rows ? (int[]){1, 0, 2} : (int[]){0, 2, 1});
+        tare_add_output(b, "y", tare_matmul(b, x, weight_of(b, "4 3")));
+        const tare_graph *graph = tare_sink_permutes(b->graph);
+        assert_int_equal(graph->outputs.items[0].value->op, rows ? TARE_OP_PERMUTE : TARE_OP_MATMUL);
         assert_same_meaning(b->graph, graph, symbols);
     }
 }
@@ -206,9 +327,15 @@ int main(void) {
         GRAPH_TEST(computes_before_broadcasting),
         GRAPH_TEST(keeps_arithmetic_that_only_looks_idle),
         GRAPH_TEST(removes_a_merge_that_is_undone),
+        GRAPH_TEST(reshapes_before_broadcasting_unless_repeats_are_merged_in),
+        GRAPH_TEST(scales_the_parts_of_a_concat_that_nothing_else_reads),
         GRAPH_TEST(moves_only_zero_padding_of_pixels_into_a_conv),
         GRAPH_TEST(matches_attention_and_no_near_miss),
+        GRAPH_TEST(matches_attention_with_any_leading_axes),
         GRAPH_TEST(permutes_between_convolutions_cancel),
+        GRAPH_TEST(permutes_pass_reshapes_that_merge_only_neighbours),
+        GRAPH_TEST(a_channel_shuffle_stays_channels_last_before_a_conv),
+        GRAPH_TEST(only_a_permute_of_rows_passes_a_matmul),
         GRAPH_TEST(splits_off_all_that_depends_on_weights_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
