@@ -96,7 +96,7 @@ static bool match_scores(match *m, tare_value x) {
 
 /* Whether `x` is `opcode` of a value and that value's reduction along the last axis. */
 static bool is_against_row(tare_value x, tare_opcode opcode, tare_opcode reduction) {
-    if (!is_map(x, opcode) || x->operands[1]->op != TARE_OP_BROADCAST) return false;
+    if (!is_map(x, opcode) || x->shape.rank < 1 || x->operands[1]->op != TARE_OP_BROADCAST) return false;
     tare_value row = x->operands[1]->operands[0];
     return row->op == TARE_OP_REDUCE && row->attributes.opcode == reduction && row->operands[0] == x->operands[0] &&
            row->attributes.axes == TARE_AXIS(x->shape.rank - 1);

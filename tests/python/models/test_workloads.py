@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import exports
 import peer
 import tare
 
-pytestmark = pytest.mark.parametrize("name", exports.NAMES)
+each_model = pytest.mark.parametrize("name", exports.NAMES)
 
 IMAGES = [{"batch": 3}]
 TEXTS = [{"batch": 3, "length": 37}, {"batch": 1, "length": 1}, {"batch": 3, "length": 1}]
@@ -23,6 +24,21 @@ ODD_SIZES = {
     "resnet50": IMAGES,
     "mobilenet": IMAGES,
 }
+
+# Fewer is progress: put the new counts here.
+STEPS = {
+    "ranker": {"loops": 10, "copy": 2, "gemm": 12},
+    "minilm": {"loops": 22, "gemm": 36, "attention": 6},
+    "bert": {"loops": 34, "gemm": 72, "attention": 12},
+    "gpt2": {"loops": 20, "gemm": 25, "attention": 6},
+    "resnet50": {"copy": 6, "conv": 53, "loops": 2, "gemm": 1},
+    "mobilenet": {"copy": 1, "conv": 52, "loops": 1, "gemm": 1},
+}
+
+
+def inspect(tare_command, artifact, sizes):
+    dims = [word for axis, size in sizes.items() for word in ("--dim", f"{axis}={size}")]
+    return json.loads(subprocess.check_output([tare_command, "inspect", artifact, "--json", *dims]))
 
 
 def sizes_of(model, inputs):
@@ -55,6 +71,7 @@ def requests(model, export):
     return export.cases | {str(sizes): odd_request(model, example, sizes) for sizes in ODD_SIZES[export.name]}
 
 
+@each_model
 def test_agrees_with_onnx_runtime_and_allocates_only_to_grow(compiled, name):
     export, artifact = compiled(name)
     session = peer.session(export.onnx, 2)
@@ -70,6 +87,7 @@ def test_agrees_with_onnx_runtime_and_allocates_only_to_grow(compiled, name):
     assert max(errors.values()) <= export.tolerance, errors
 
 
+@each_model
 def test_forecast_equals_the_ledger(compiled, name):
     export, artifact = compiled(name)
     with tare.load(artifact) as model:
@@ -80,11 +98,22 @@ def test_forecast_equals_the_ledger(compiled, name):
             assert replace(model.memory(), allocations=forecast.allocations) == forecast, case
 
 
+@each_model
 def test_the_plan_is_near_the_largest_live_sum(compiled, tare_command, name):
     export, artifact = compiled(name)
     with tare.load(artifact) as model:
         all_sizes = [sizes_of(model, inputs) for inputs in requests(model, export).values()]
     for sizes in all_sizes:
-        dims = [word for axis, size in sizes.items() for word in ("--dim", f"{axis}={size}")]
-        memory = json.loads(subprocess.check_output([tare_command, "inspect", artifact, "--json", *dims]))["memory"]
+        memory = inspect(tare_command, artifact, sizes)["memory"]
         assert memory["largest_live"] <= memory["plan"] <= 1.15 * memory["largest_live"], sizes
+
+
+@each_model
+def test_no_fusion_is_lost(compiled, tare_command, name):
+    steps = inspect(tare_command, compiled(name)[1], {})["steps"]
+    assert Counter("conv" if step["kind"] == "winograd" else step["kind"] for step in steps) == STEPS[name]
+
+
+def test_long_sentences_need_little_workspace(compiled):
+    with tare.load(compiled("minilm")[1], threads=2) as model:
+        assert model.forecast(batch=4, length=512).workspace <= 24 * 2**20
