@@ -352,6 +352,9 @@ class Graph:
     def arg_extreme(self, opcode: str, x: Value, axis: int, last: bool) -> Value:
         return self._apply("arg_extreme", opcode, x, axis, last)
 
+    def argsort(self, x: Value, axis: int, count: Size, descending: bool) -> Value:
+        return self._apply("argsort", x, axis, count, descending)
+
     def softmax(self, x: Value, axes: Axes) -> Value:
         return self._apply("softmax", x, axes)
 

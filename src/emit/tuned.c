@@ -37,7 +37,8 @@ static void open_with_shape(tare_function *f, const tare_tuned_call *call, const
     tare_line(f, "}");
     open_run(f);
     tare_line(f, "const %s shape = {%s};", type, sizes);
-    tare_line(f, "float *output = %s;", tare_c_buffer(f, call->output));
+    tare_line(f, "%s *output = %s;", call->node->op == TARE_OP_ORDER ? "int64_t" : "float",
+              tare_c_buffer(f, call->output));
 }
 
 static void print_epilogue(tare_function *f, const tare_step *step) {
@@ -136,6 +137,21 @@ static void print_attention(tare_function *f, const tare_tuned_call *call) {
     tare_line(f, "tare_attention(call, shape, &operands, output);");
 }
 
+static void print_order(tare_function *f, const tare_tuned_call *call) {
+    tare_value x = call->node->operands[0];
+    tare_shape rows = x->shape;
+    int last = --rows.rank;
+    const tare_dim sizes[] = {tare_shape_count(f->program->graph->dims, &rows), x->shape.dims[last],
+                              call->node->shape.dims[last]};
+    const char *elements = x->dtype == TARE_F32   ? "F32"
+                           : x->dtype == TARE_F64 ? "F64"
+                           : x->dtype == TARE_I64 ? "I64"
+                                                  : "U64";
+    open_with_shape(f, call, "tare_argsort", "tare_sort_shape", dim_list(f, sizes, 3));
+    tare_line(f, "tare_argsort(call, shape, TARE_SORT_%s, %s, %d, output);", elements, pointer(f, &call->operands[0]),
+              call->node->attributes.flag);
+}
+
 static void print_pack(tare_function *f, const tare_tuned_call *call) {
     tare_dims *dims = f->program->graph->dims;
     const tare_dim *d = call->node->shape.dims;
@@ -162,6 +178,7 @@ void tare_emit_tuned(tare_function *f, const tare_step *step) {
     case TARE_OP_MATMUL: print_matmul(f, step); break;
     case TARE_OP_CONV: print_conv(f, step); break;
     case TARE_OP_ATTENTION: print_attention(f, step->call); break;
+    case TARE_OP_ORDER: print_order(f, step->call); break;
     default: print_pack(f, step->call); break;
     }
     tare_line(f, "}");

@@ -16,9 +16,24 @@ static tare_value stored_integer(tare_builder *b, tare_value x, const char *what
     return tare_copy(b, tare_cast(b, tare_reshape(b, x, &(tare_shape){0}), TARE_I64), "");
 }
 
+/* The size that `stored` already gave, if that was in the same trip of the same loop; or null. */
+static tare_dim bound_before(const tare_builder *b, tare_value stored, tare_dim bound) {
+    int depth = 0;
+    for (int id = b->graph->nodes.count - 1; id > stored->id && depth >= 0; id--) {
+        tare_value node = b->graph->nodes.items[id];
+        depth += (node->op == TARE_OP_REPEAT) - (node->op == TARE_OP_LOOP);
+        if (depth != 0 || node->op != TARE_OP_BIND || node->operands[0] != stored) continue;
+        const tare_symbol *symbol = &b->dims->symbols.items[node->attributes.index];
+        if (tare_dim_equal(b->dims, symbol->bound, bound) == TARE_YES) return tare_dim_refresh(b->dims, symbol->dim);
+    }
+    return NULL;
+}
+
 tare_dim tare_bind(tare_builder *b, const char *name, tare_value x, tare_dim bound) {
     tare_value stored = stored_integer(b, x, name);
-    tare_dim symbol = tare_dim_inner(b->dims, name, bound);
+    tare_dim symbol = bound_before(b, stored, bound);
+    if (symbol) return symbol;
+    symbol = tare_dim_inner(b->dims, name, bound);
     tare_add_node(b, statement(TARE_OP_BIND, symbol, &stored));
     return symbol;
 }

@@ -76,6 +76,25 @@ tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENT
                                         .attributes.flag = (int)zeroed});
 }
 
+/* The kernel knows four dtypes, which hold the others exactly. */
+static tare_dtype sorted_as(tare_dtype dtype) {
+    if (dtype == TARE_F64 || dtype == TARE_U64) return dtype;
+    return tare_dtype_is_float(dtype) ? TARE_F32 : TARE_I64;
+}
+
+tare_value tare_order(tare_builder *b, tare_value x, tare_dim count, bool descending) {
+    int last = x->shape.rank - 1;
+    tare_require_axis(x, last, "sorting");
+    tare_require_sizes(b, &(tare_shape){1, {count}}, "the number of sorted elements");
+    tare_require(b, TARE_AT_MOST, count, x->shape.dims[last], "more sorted elements are wanted than the axis has");
+    x = tare_cast(b, x, sorted_as(x->dtype));
+    tare_node node = tare_node_on(TARE_OP_ORDER, &x);
+    node.dtype = TARE_I64;
+    node.shape.dims[last] = count;
+    node.attributes.flag = descending;
+    return tare_add_node(b, node);
+}
+
 tare_value tare_pack(tare_builder *b, tare_value x, tare_packing packing, int64_t groups) {
     TARE_ASSERT(x->dtype == TARE_F32 && tare_shape_static_count(&x->shape) >= 0);
     TARE_ASSERT(x->shape.rank == (packing == TARE_PACKED_GEMM ? 2 : 4));

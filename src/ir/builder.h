@@ -100,6 +100,10 @@ tare_value tare_reduce(tare_builder *b, tare_opcode opcode, tare_value x, tare_a
 /* Each element combined with all before it. */
 tare_value tare_scan(tare_builder *b, tare_opcode opcode, tare_value x, int axis);
 
+/* The i64 positions of the `count` least elements along the last axis, or greatest, in that order. It takes any dtype.
+ * NaN is greater than every number, and equal elements stay in the order in which they come. */
+tare_value tare_order(tare_builder *b, tare_value x, tare_dim count, bool descending);
+
 /* ---- Ops with tuned kernels, for f32 only ---- */
 
 /* [..., rows, depth] x [..., depth, columns], with the same leading axes; or with a right side of rank 2. */
@@ -114,10 +118,9 @@ tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64
  * are [batch, heads, rows, size]; mask and bias are [batch, heads, queries, keys]; scale and fill have rank 0. */
 tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENTION_OPERANDS], tare_zeroed_rows zeroed);
 
-/* ---- Statements. They run in the order in which they are made. ops/control.h builds loops and branches of them. ----
- */
+/* ---- Statements. They run in the order in which they are made. ops/ builds loops and branches of them. ---- */
 
-/* A new size, whose value is the one integer of `x`. The run fails unless that is from 0 to the most that `bound` can
+/* A size, whose value is the one integer of `x`. The run fails unless that is from 0 to the most that `bound` can
  * be. Messages call it `name`. */
 tare_dim tare_bind(tare_builder *b, const char *name, tare_value x, tare_dim bound);
 

@@ -267,6 +267,27 @@ static void evaluate_attention(const evaluation *e) {
     }
 }
 
+static bool is_less(const tare_array *x, int64_t left, int64_t right) {
+    const tare_scalar pair[] = {element(x, left), element(x, right)};
+    if (tare_dtype_is_float(x->dtype) && isnan(pair[1].real)) return !isnan(pair[0].real);
+    return tare_scalar_apply(TARE_LT, x->dtype, pair).integer;
+}
+
+/* An element's place is the number of those that go before it. */
+static void evaluate_order(const evaluation *e) {
+    const tare_array *x = &e->operands[0];
+    int64_t length = x->shape[x->rank - 1], count = e->result.shape[x->rank - 1];
+    for (int64_t own = 0; own < tare_array_count(x); own++) {
+        int64_t row = own / length, place = 0;
+        for (int64_t other = row * length; other < (row + 1) * length && place < count; other++) {
+            int64_t first = e->attributes->flag ? own : other, second = e->attributes->flag ? other : own;
+            place += other < own ? !is_less(x, second, first) : is_less(x, first, second);
+        }
+        if (place < count)
+            tare_scalar_store(TARE_I64, e->out, row * count + place, (tare_scalar){.integer = own % length});
+    }
+}
+
 static const struct {
     tare_scalar (*element)(const evaluation *e, int64_t index);
     void (*whole)(const evaluation *e);
@@ -288,6 +309,7 @@ static const struct {
     [TARE_OP_SCATTER] = {.whole = evaluate_scatter},
     [TARE_OP_REDUCE] = {.whole = evaluate_reduce},
     [TARE_OP_ATTENTION] = {.whole = evaluate_attention},
+    [TARE_OP_ORDER] = {.whole = evaluate_order},
 };
 
 /* The data of an op that computes nothing: a leaf, or the same elements in the same order. */

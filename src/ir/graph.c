@@ -17,7 +17,7 @@ static const char *const op_names[TARE_OP_COUNT] = {
     [TARE_OP_CONV] = "conv",           [TARE_OP_ATTENTION] = "attention",
     [TARE_OP_PACK] = "pack",           [TARE_OP_BIND] = "bind",
     [TARE_OP_ASSIGN] = "assign",       [TARE_OP_LOOP] = "loop",
-    [TARE_OP_REPEAT] = "repeat",
+    [TARE_OP_REPEAT] = "repeat",       [TARE_OP_ORDER] = "order",
 };
 
 const char *tare_op_name(tare_op op) {

@@ -46,6 +46,7 @@ typedef enum tare_op {
     TARE_OP_MATMUL,
     TARE_OP_CONV,
     TARE_OP_ATTENTION,
+    TARE_OP_ORDER,
     TARE_OP_PACK,
     TARE_OP_BIND,
     TARE_OP_ASSIGN,
@@ -89,7 +90,7 @@ typedef struct tare_attributes {
     tare_axes axes;       /* reduce */
     tare_opcode opcode;   /* map, scatter, reduce, scan */
     tare_packing packing; /* pack, slot */
-    int flag;             /* check: negative indices wrap; attention: a tare_zeroed_rows */
+    int flag;             /* check: negative indices wrap; attention: a tare_zeroed_rows; order: descending */
     int64_t step;         /* slice, unfold */
     int64_t dilation;     /* unfold */
     int64_t groups;       /* conv, and a pack or slot for it */

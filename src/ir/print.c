@@ -77,6 +77,7 @@ static void print_attributes(const tare_graph *graph, tare_value node, tare_text
     case TARE_OP_SCATTER:
     case TARE_OP_SCAN: tare_text_print(out, " %s axis=%d", tare_opcode_name(a->opcode), a->axis); break;
     case TARE_OP_REDUCE: tare_text_print(out, " %s", tare_opcode_name(a->opcode)); break;
+    case TARE_OP_ORDER: tare_text_print(out, "%s", a->flag ? " descending" : ""); break;
     case TARE_OP_CONV:
         tare_text_print(out, " groups=%" PRId64, a->groups);
         for (int i = 0; i < 2; i++)

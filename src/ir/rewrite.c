@@ -31,6 +31,7 @@ tare_value tare_rebuild(tare_builder *b, tare_value node, const tare_value *oper
     case TARE_OP_MATMUL: return tare_matmul(b, x[0], x[1]);
     case TARE_OP_CONV: return tare_conv(b, x[0], x[1], a->groups, a->windows);
     case TARE_OP_ATTENTION: return tare_attention(b, x, (tare_zeroed_rows)a->flag);
+    case TARE_OP_ORDER: return tare_order(b, x[0], shape->dims[shape->rank - 1], a->flag);
     case TARE_OP_PACK: return tare_pack(b, x[0], a->packing, a->groups);
     default: {
         tare_node same = *node;

@@ -27,6 +27,7 @@ static tare_dtype dtype_expected(tare_value node, int position) {
     case TARE_OP_GATHER:
     case TARE_OP_SCATTER: return position == 1 ? TARE_I64 : node->dtype;
     case TARE_OP_ATTENTION: return position == TARE_ATTENTION_MASK ? TARE_BOOL : TARE_F32;
+    case TARE_OP_ORDER: return node->operands[0]->dtype;
     default: return node->dtype;
     }
 }
@@ -50,6 +51,7 @@ static tare_axes axes_shared(tare_value node, tare_value operand) {
     case TARE_OP_CONCAT:
     case TARE_OP_GATHER:
     case TARE_OP_SCATTER: return all & ~TARE_AXIS(node->attributes.axis);
+    case TARE_OP_ORDER: return all >> 1;
     case TARE_OP_REDUCE: return all & ~node->attributes.axes;
     default: return 0;
     }

@@ -117,4 +117,17 @@ tare_abi_scratch tare_attention_scratch(tare_attention_shape shape, int32_t thre
 void tare_attention(const tare_abi_call *call, tare_attention_shape shape, const tare_attention_operands *operands,
                     float *output);
 
+/* ---- The positions of the first `count` elements of each dense row, were it sorted. Equal ones keep their order, and
+ * NaN is the greatest. ---- */
+
+typedef struct tare_sort_shape {
+    int64_t rows, length, count;
+} tare_sort_shape;
+
+typedef enum tare_sort_elements { TARE_SORT_F32, TARE_SORT_F64, TARE_SORT_I64, TARE_SORT_U64 } tare_sort_elements;
+
+tare_abi_scratch tare_argsort_scratch(tare_sort_shape shape, int32_t threads);
+void tare_argsort(const tare_abi_call *call, tare_sort_shape shape, tare_sort_elements elements, const void *input,
+                  bool descending, int64_t *output);
+
 #endif

@@ -16,6 +16,9 @@ static const char *objection(tare_dims *dims, tare_value node, int position, con
     case TARE_OP_CONV:
         return position != 0 || tare_view_is_contiguous(dims, view) ? NULL
                                                                     : "a convolution needs a dense channels-last image";
+    case TARE_OP_ORDER:
+        if (view->base->op == TARE_OP_DIM || view->base->op == TARE_OP_IOTA) return "sorting needs its rows in memory";
+        return tare_view_is_contiguous(dims, view) ? NULL : "sorting needs dense rows";
     case TARE_OP_PACK:
         if (node->attributes.packing == TARE_PACKED_GEMM) return NULL;
         return tare_view_is_contiguous(dims, view) ? NULL : "packing needs a dense filter";

@@ -35,7 +35,7 @@ typedef enum tare_epilogue_role {
     TARE_ROLE_COUNT
 } tare_epilogue_role;
 
-/* A matmul, conv, attention or pack. An access that is not needed has no buffer. */
+/* A matmul, conv, attention, order or pack. An access that is not needed has no buffer. */
 typedef struct tare_tuned_call {
     tare_value node;
     tare_access operands[TARE_ATTENTION_OPERANDS]; /* the left side of a matmul by a matrix is seen as a matrix */

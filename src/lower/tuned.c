@@ -85,7 +85,7 @@ static tare_access operand_access(tare_lowering *l, tare_value node, int positio
 }
 
 static tare_dim count_operations(tare_dims *dims, tare_value node) {
-    if (node->op == TARE_OP_PACK) return tare_dim_of(dims, 0);
+    if (node->op == TARE_OP_PACK || node->op == TARE_OP_ORDER) return tare_dim_of(dims, 0);
     const tare_shape *first = &node->operands[0]->shape, *second = &node->operands[1]->shape;
     tare_shape factors = node->shape;
     tare_dim depth = first->dims[first->rank - 1];

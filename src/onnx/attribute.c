@@ -24,6 +24,7 @@ const tare_onnx_attribute *tare_onnx_optional(tare_onnx_call *call, const char *
         [TARE_ONNX_GRAPH] = "a graph",
         [TARE_ONNX_REALS] = "a list of floats",
         [TARE_ONNX_INTEGERS] = "a list of integers",
+        [TARE_ONNX_TEXTS] = "a list of strings",
     };
     const tare_onnx_attribute *attribute = find(call, name);
     if (attribute && attribute->type != type)

@@ -43,6 +43,7 @@ static void decode_attribute_value(tare_onnx_decoder *decoder, tare_protobuf_fie
             TARE_PUSH(decoder->arena, &out->reals, float_from_bits(bits));
         break;
     case TARE_ONNX_INTEGERS: tare_onnx_append_integers(decoder, field, &out->integers); break;
+    case TARE_ONNX_TEXTS: TARE_PUSH(decoder->arena, &out->texts, tare_onnx_field_text(decoder, field)); break;
     default: return;
     }
     if (!out->type) out->type = field->number - 1;

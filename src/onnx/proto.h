@@ -36,7 +36,8 @@ typedef enum tare_onnx_attribute_type {
     TARE_ONNX_TENSOR = 4,
     TARE_ONNX_GRAPH = 5,
     TARE_ONNX_REALS = 6,
-    TARE_ONNX_INTEGERS = 7
+    TARE_ONNX_INTEGERS = 7,
+    TARE_ONNX_TEXTS = 8
 } tare_onnx_attribute_type;
 
 typedef struct tare_onnx_attribute {
@@ -49,6 +50,7 @@ typedef struct tare_onnx_attribute {
     struct tare_onnx_graph *graph;
     tare_onnx_reals reals;
     tare_onnx_integers integers;
+    tare_onnx_names texts;
 } tare_onnx_attribute;
 
 typedef struct tare_onnx_node {

@@ -65,6 +65,8 @@ static void add_attribute(fingerprint *f, const tare_onnx_attribute *attribute) 
     add_text(f, attribute->text);
     add_array(f, attribute->reals.items, attribute->reals.count, sizeof(double));
     add_array(f, attribute->integers.items, attribute->integers.count, sizeof(int64_t));
+    for (int i = 0; i < attribute->texts.count; i++)
+        add_text(f, attribute->texts.items[i]);
     if (attribute->tensor) add_tensor(f, attribute->tensor, true);
     if (attribute->graph) add_graph(f, attribute->graph);
 }

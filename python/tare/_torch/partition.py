@@ -29,8 +29,8 @@ _CHORES = {
     aten.copy_,
 }
 
-# Tare sorts and searches by comparing all pairs, which on longer rows takes far more time than eager.
-_LONGEST_ORDERED = 1024
+# Tare searches by comparing all pairs, which on longer rows takes far more time than eager.
+_LONGEST_SEARCHED = 1024
 
 
 class _Side(enum.Enum):
@@ -75,24 +75,19 @@ def _addresses_an_input(node: fx.Node) -> bool:
     return bool(node.op == "placeholder")
 
 
-def _ordered_length(node: fx.Node) -> int:
-    """The most elements that an op which sorts or searches may have to compare each element with."""
+def _searched_length(node: fx.Node) -> int:
+    """The most elements that an op which searches may have to compare each element with."""
     op = getattr(node.target, "overloadpacket", None)
-    if op not in (aten.sort, aten.topk, aten.searchsorted, aten.bucketize):
+    if op not in (aten.searchsorted, aten.bucketize):
         return 0
-    args, kwargs = fx.map_arg((node.args, node.kwargs), lambda source: source.meta["val"])
-    if op is aten.topk:
-        length = args[1]
-    else:
-        row = args[1] if op is aten.bucketize else args[0]
-        axis = args[1] if op is aten.sort and len(args) > 1 else kwargs.get("dim", -1)
-        length = row.shape[axis] if row.ndim else 1
+    row = fx.map_arg(node.args, lambda source: source.meta["val"])[1 if op is aten.bucketize else 0]
+    length = row.shape[-1] if row.ndim else 1
     return length if isinstance(length, int) else (size_range(length) or (0, SYMBOL_MAX))[1]
 
 
 def _reason(node: fx.Node) -> str | None:
-    if _ordered_length(node) > _LONGEST_ORDERED:
-        return f"it may order more than {_LONGEST_ORDERED} elements, which eager does faster"
+    if _searched_length(node) > _LONGEST_SEARCHED:
+        return f"it may search more than {_LONGEST_SEARCHED} elements, which eager does faster"
     if _addresses_an_input(node):
         return "it counts from the start of an input's storage"
     if any(tensor.is_neg() for tensor in _tensors(node.all_input_nodes)):

@@ -123,7 +123,7 @@ def test_a_tensor_that_is_not_its_shape(g, dims, message):
 
 def test_nodes_out_of_order_and_dead_ones(g):
     g.Neg(g.Add(g.input("x", [2]), [1.0, 2.0]))
-    g.nodes = [helper.make_node("NonZero", ["x"], ["unused"]), *reversed(g.nodes)]
+    g.nodes = [helper.make_node("StringSplit", ["x"], ["unused"]), *reversed(g.nodes)]
     assert run(g.save(), x=f32([1, 1])) == [[-2, -3]]
 
 

@@ -52,14 +52,14 @@ def test_two_names_for_one_size_must_agree(g):
 
 def test_all_unsupported_ops_are_listed_at_once(g):
     x = g.input("x", [3])
-    g.NonZero(x, name="first")
-    g.NonZero(g.Relu(x, domain="com.example", name="custom"))
+    g.StringSplit(x, name="first")
+    g.StringSplit(g.Relu(x, domain="com.example", name="custom"))
     inner = helper.make_graph(
         [helper.make_node("Det", ["x"], ["inner"])], "", [], [helper.make_empty_tensor_value_info("inner")]
     )
     g.If(True, then_branch=inner, else_branch=inner)
     assert (
-        '3 unsupported ops: NonZero (2 nodes, such as "first"), com.example.Relu (1 node, "custom"), '
+        '3 unsupported ops: StringSplit (2 nodes, such as "first"), com.example.Relu (1 node, "custom"), '
         'Det (2 nodes, such as "inner")'
     ) in g.refusal()
 

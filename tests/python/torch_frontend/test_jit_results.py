@@ -186,7 +186,7 @@ def test_a_bug_in_a_lowering_costs_only_its_node(monkeypatch):
         torch.compile(function, **STRICT)(x)
 
 
-def test_long_sorts_are_left_to_eager():
+def test_long_searches_are_left_to_eager():
     def function(x):
         ordered = x.sort()
         return ordered, x.sort(0), x.sort(dim=1, stable=True), x.topk(3), torch.searchsorted(ordered[0], x)
@@ -194,7 +194,7 @@ def test_long_sorts_are_left_to_eager():
     x = torch.randperm(4000).view(2, 2000).float()
     assert_same(torch.compile(function, backend="tare")(x), function(x))
     fallbacks = [fallback.op for fallback in tare.explain(function, x).fallbacks]
-    assert fallbacks == ["aten.sort", "aten.sort", "aten.searchsorted"]
+    assert fallbacks == ["aten.searchsorted"]
 
 
 def test_as_strided_follows_the_offset_of_an_input():

@@ -20,7 +20,6 @@ REFUSED = {
     "w[1:].as_strided((2,), (1,), 0)": "only the tensor's own elements",
     "F.interpolate(picture, scale_factor=1.7)": "give the size instead",
     "F.adaptive_max_pool2d(cube, 2, return_indices=True)": "result 1 is read",
-    "w.flatten().repeat(3000).sort()": "too long",
     "w.digamma()": "no lowering",
 }
 
