@@ -5,7 +5,6 @@ an input, a frame or an exception.
 """
 
 import operator
-import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +24,7 @@ from tare._torch.explain import Fallback, Run
 from tare._torch.fast_paths import FAST_PATHS
 from tare._torch.partition import Piece, partition
 from tare._torch.region import Region, extract, spell_out, unload_all
-from tare._torch.translate import fault
+from tare._torch.translate import fault, source_line
 
 Boxed = Callable[[list[Any]], Any]
 
@@ -61,20 +60,13 @@ def _name(node: fx.Node) -> str:
     return str(getattr(node.target, "overloadpacket", None) or getattr(node.target, "__name__", node.target))
 
 
-def _source(node: fx.Node) -> str:
-    """The innermost line of the user's code."""
-    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if not frame[0].startswith(f"{torch.__path__[0]}/")] or frames
-    return ":".join(own[-1]) if own else ""
-
-
 class _Step:
     """A piece of a graph, which runs in Tare if it can."""
 
     def __init__(self, piece: Piece, regions: dict[str, Region], may_fall_back: bool) -> None:
         self._graph = extract(piece)
         self._may_fall_back = may_fall_back
-        self._source = _source(piece.nodes[0])
+        self._source = source_line(piece.nodes[0])
         self._ops = Counter(_name(n).removeprefix("aten.") for n in piece.nodes if n.target is not operator.getitem)
         self._region: Region | None = None
         self.failure: Fallback | None = None
@@ -117,7 +109,7 @@ class _Step:
 def _assemble(module: fx.GraphModule, may_fall_back: bool) -> tuple[Any, list[Fallback]]:
     """The graph with a call in place of each region, and its fallbacks. No graph if there are any and must be none."""
     parts = partition(module.graph)
-    fallbacks = {node: Fallback(_name(node), _source(node), reason) for node, reason in parts.reasons.items()}
+    fallbacks = {node: Fallback(_name(node), source_line(node), reason) for node, reason in parts.reasons.items()}
     if fallbacks and not may_fall_back:
         return None, list(fallbacks.values())
 
@@ -170,7 +162,7 @@ def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, _: o
 
 
 def _describe(module: fx.GraphModule) -> Run:
-    start = next(filter(None, map(_source, module.graph.nodes)), "")
+    start = next(filter(None, map(source_line, module.graph.nodes)), "")
     end = getattr(module, "compile_subgraph_reason", None)
     if end is None or not end.graph_break:
         return Run(start, None)

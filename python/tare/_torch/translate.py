@@ -15,7 +15,7 @@ from tare._graph import Graph, Value
 from tare._torch.ops.table import LOWERINGS, Call, Operand, dtype_of, key_of, refuse, widened
 from tare._torch.symbols import Symbols, declare_input, declared_size
 
-__all__ = ["OWN_LOWERING", "declare_input", "fault", "in_schema_order", "refusal", "translate"]
+__all__ = ["OWN_LOWERING", "declare_input", "fault", "in_schema_order", "refusal", "source_line", "translate"]
 
 # Arguments whose whole effect shows in the result's fake value.
 _DESCRIPTIVE = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
@@ -221,9 +221,15 @@ def _op_name(node: Any) -> str:
     return str(node.target) if isinstance(node.target, str | torch._ops.OpOverload) else str(node.target.__name__)
 
 
-def _whereabouts(node: Any) -> str:
+def source_line(node: Any) -> str:
+    """The innermost line of the user's code."""
     frames = re.findall(r'File "([^"]+)", line (\d+)', node.meta.get("stack_trace") or "")
-    return f'"{node.name}" at {":".join(frames[-1])}' if frames else f'"{node.name}"'
+    own = [frame for frame in frames if not frame[0].startswith(f"{torch.__path__[0]}/")] or frames
+    return ":".join(own[-1]) if own else ""
+
+
+def _whereabouts(node: Any) -> str:
+    return f'"{node.name}" at {line}' if (line := source_line(node)) else f'"{node.name}"'
 
 
 def _report(refused: dict[tuple[str, str], list[str]]) -> str:

@@ -38,6 +38,7 @@ def run(build, *command, status=0):
         (nn.Linear(4, 2, device="meta"), {"args": (X,)}, '"weight" is on the device meta'),
         (nn.Dropout(), {"args": (X,)}, "call eval()"),
         (Lambda(lambda _, x: nn.Dropout()(x)).eval(), {"args": (X,)}, "create an nn.Dropout in __init__"),
+        (Lambda(lambda _, x: nn.Dropout()(x)), {"args": (X,)}, "ahead.py:"),
         (Lambda(lambda _, x: None), {"args": (X,)}, "forward returns no tensor"),
         (Lambda(lambda _, x: x if x.sum() > 0 else -x), {"args": (X,)}, f"at {__file__}:"),
         (Lambda(lambda _, x: torch.ones(x)), {"args": (3,), "dynamic_shapes": (Dim.DYNAMIC,)}, "dynamic number"),
