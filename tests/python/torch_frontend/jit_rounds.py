@@ -2,13 +2,14 @@
 
 import gc
 import json
+import re
 import sys
 import weakref
+from pathlib import Path
 
 import torch
 from torch import nn
 
-import measure
 import tare
 from jit_checks import twice
 
@@ -45,6 +46,11 @@ def one_round(backend, outcome="fallback", width=8):
     return [weakref.ref(thing) for thing in (module, x, index, *module.parameters())]
 
 
+def own_rss():
+    """Without the pages of libraries, which the kernel takes back by the tens of MiB whenever it likes."""
+    return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+) kB", Path("/proc/self/status").read_text())))
+
+
 def soak(backend, rounds, reset):
     ledger, rss = [], []
     for _ in range(WARM_UP + rounds):
@@ -54,7 +60,7 @@ def soak(backend, rounds, reset):
             torch._dynamo.reset()
         gc.collect()
         assert not any(reference() is not None for reference in references)
-        rss.append(measure.rss())
+        rss.append(own_rss())
     torch._dynamo.reset()
     return {"ledger": sorted(set(ledger)), "after_reset": tare.live_bytes(), "growth": rss[-1] - rss[WARM_UP - 1]}
 

@@ -87,10 +87,10 @@ def test_regions_share_their_threads_and_serve_many_callers():
 
 @pytest.mark.long
 @pytest.mark.parametrize("reset", [False, True], ids=["reused", "compiled anew"])
-def test_200_rounds_grow_no_more_than_aot_eager(build, checkout, reset):
+def test_200_rounds_grow_no_more_than_aot_eager(build, reset):
     def soak(backend):
         # glibc would otherwise keep a varying number of freed parameters in RSS.
-        environment = {"PYTHONPATH": f"{build}/python:{checkout}/bench", "MALLOC_MMAP_THRESHOLD_": "131072"}
+        environment = {"PYTHONPATH": f"{build}/python", "MALLOC_MMAP_THRESHOLD_": "131072"}
         command = [sys.executable, jit_rounds.__file__, backend, "200", str(reset)]
         return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
