@@ -1,29 +1,34 @@
 #include "kernels/loops.h"
 
-/* Enough work to pay for handing a span to another thread. */
-#define SPAN_ELEMENTS 16384
+#include "kernels/support.h"
+
+/* Enough work to pay for finding where a span starts. */
+#define SPAN_ELEMENTS 4096
 
 typedef struct spans {
     const tare_abi_call *call;
     tare_span *span;
-    int64_t count, length;
+    int64_t count, length, tasks;
 } spans;
 
-static void run_span(const void *argument, int64_t index, int32_t thread) {
+/* A task takes neighbouring spans, as a product's does rows, so a thread tends to find its data in its own cache. */
+static void run_spans(const void *argument, int64_t index, int32_t thread) {
     (void)thread;
     const spans *s = argument;
-    int64_t begin = index * s->length;
-    s->span(s->call, begin, s->count - begin < s->length ? s->count : begin + s->length);
+    tare_range share = tare_share(tare_divide_up(s->count, s->length), s->tasks, index);
+    for (int64_t begin = share.begin * s->length; begin < share.end * s->length; begin += s->length)
+        s->span(s->call, begin, tare_least(begin + s->length, s->count));
 }
 
 void tare_for_spans(const tare_abi_call *call, tare_span *span, int64_t count, int64_t elements, bool whole_vectors) {
-    int64_t unit = whole_vectors ? TARE_LANES : 1, units = SPAN_ELEMENTS / (elements > 1 ? elements : 1) / unit;
-    spans s = {call, span, count, (units > 1 ? units : 1) * unit};
-    if (count <= s.length) {
+    int64_t unit = whole_vectors ? TARE_LANES : 1;
+    int64_t length = tare_most(SPAN_ELEMENTS / tare_most(elements, 1) / unit, 1) * unit;
+    if (count <= length) {
         span(call, 0, count);
-    } else {
-        call->parallel(call, (count - 1) / s.length + 1, run_span, &s);
+        return;
     }
+    int64_t tasks = tare_least(tare_task_count(call, (double)count * (double)elements), tare_divide_up(count, length));
+    tare_run_tasks(call, tasks, run_spans, &(spans){call, span, count, length, tasks});
 }
 
 void tare_spread_nan_bounds(tare_epilogue *epilogue) {
