@@ -47,10 +47,11 @@ static printer open_lanes(const printer *p) {
 
 /* ---- Accesses ---- */
 
-static void add_term(const printer *p, tare_text *sum, const char *count, tare_dim stride) {
+/* The stride of an outer loop costs nothing as a variable, and more steps then share their code. */
+static void add_term(const printer *p, tare_text *sum, const char *count, tare_dim stride, bool outer) {
     if (tare_dim_is(stride, 0)) return;
     tare_text_print(sum, "%s%s", sum->length ? " + " : "", count);
-    if (!tare_dim_is(stride, 1)) tare_text_print(sum, " * %s", tare_c_dim(p->f, stride));
+    if (!tare_dim_is(stride, 1)) tare_text_print(sum, " * %s", (outer ? tare_c_offset : tare_c_dim)(p->f, stride));
 }
 
 static const char *position_of(const printer *p, const tare_access *access, int index) {
@@ -58,9 +59,10 @@ static const char *position_of(const printer *p, const tare_access *access, int 
     if (!tare_dim_is(access->offset, 0)) tare_text_print(&sum, "%s", tare_c_offset(p->f, access->offset));
     for (int axis = 0; axis < p->k->domain.rank; axis++) {
         const char *format = p->in_lane && axis == p->k->vector_axis ? "(i%d + lane)" : "i%d";
-        add_term(p, &sum, tare_arena_format(p->arena, format, axis), access->strides[axis]);
+        bool outer = axis < p->k->span_rank && p->k->span_rank < p->k->domain.rank && axis != p->k->vector_axis;
+        add_term(p, &sum, tare_arena_format(p->arena, format, axis), access->strides[axis], outer);
     }
-    if (access->index_stride) add_term(p, &sum, value_of(p, index, false), access->index_stride);
+    if (access->index_stride) add_term(p, &sum, value_of(p, index, false), access->index_stride, false);
     return sum.length ? tare_text_string(&sum) : "0";
 }
 

@@ -1,4 +1,5 @@
 #include "ir/rewrite.h"
+#include "ops/shape.h"
 #include "passes/passes.h"
 
 static bool is_uniform(tare_value x, int64_t wanted) {
@@ -24,6 +25,45 @@ static tare_value without_identity(tare_value node, const tare_value *x) {
     default: return NULL;
     }
 }
+
+/* ---- Activations, each with one operation less. That moves a result by less than its function's own error. ---- */
+
+static bool is_map(tare_value x, tare_opcode opcode) {
+    return x->op == TARE_OP_MAP && x->attributes.opcode == opcode;
+}
+
+/* The denominator of 1 / (exp(y) + 1), or null. It is at least 1, so its reciprocal cannot overflow. */
+static tare_value sigmoid_denominator(tare_value x) {
+    if (!is_map(x, TARE_DIV) || !is_uniform(x->operands[0], 1)) return NULL;
+    tare_value sum = x->operands[1];
+    return is_map(sum, TARE_ADD) && is_map(sum->operands[0], TARE_EXP) && is_uniform(sum->operands[1], 1) ? sum : NULL;
+}
+
+/* A gate that is read elsewhere has to be computed anyway. */
+static tare_value without_reciprocal(const tare_rewriter *r, tare_value product, const tare_value *x) {
+    for (int side = 0; side < 2; side++) {
+        tare_value denominator = r->uses[product->operands[side]->id] == 1 ? sigmoid_denominator(x[side]) : NULL;
+        if (denominator) return tare_map2(r->builder, TARE_DIV, x[1 - side], denominator);
+    }
+    return NULL;
+}
+
+/* Exporters write GELU with a division by the square root of 2. */
+static tare_value erf_without_division(tare_builder *b, tare_value quotient) {
+    tare_scalar divisor;
+    if (!is_map(quotient, TARE_DIV) || !tare_uniform(quotient->operands[1], &divisor)) return NULL;
+    if (!(divisor.real >= 1 && divisor.real <= 2)) return NULL;
+    tare_value factor = tare_expand(b, tare_real(b, TARE_F32, 1 / divisor.real), &quotient->shape);
+    return tare_map1(b, TARE_ERF, tare_map2(b, TARE_MUL, quotient->operands[0], factor));
+}
+
+static tare_value cheaper_activation(const tare_rewriter *r, tare_value node, const tare_value *operands) {
+    if (node->dtype != TARE_F32) return NULL;
+    if (is_map(node, TARE_MUL)) return without_reciprocal(r, node, operands);
+    return is_map(node, TARE_ERF) ? erf_without_division(r->builder, operands[0]) : NULL;
+}
+
+/* ---- Broadcasts and concats ---- */
 
 /* A tensor of one constant becomes a broadcast, so that every rule sees it as one. */
 static tare_value source_of(tare_builder *b, tare_value x) {
@@ -99,6 +139,8 @@ static tare_value before_concat(const tare_rewriter *r, tare_value node, const t
     }
     return tare_rebuild(b, concat, parts);
 }
+
+/* ---- Reshapes and padding ---- */
 
 /* For a reshape that only merges axes, the first axis of its operand that goes into each, and then the rank. */
 static bool find_merged_axes(tare_dims *dims, tare_value reshape, int *firsts) {
@@ -183,6 +225,7 @@ static tare_value simplify(tare_rewriter *r, tare_value node, const tare_value *
     if (node->op != TARE_OP_MAP) return NULL;
     tare_value simpler = without_identity(node, operands);
     if (!simpler) simpler = before_broadcast(r->builder, node, operands);
+    if (!simpler) simpler = cheaper_activation(r, node, operands);
     return simpler ? simpler : before_concat(r, node, operands);
 }
 

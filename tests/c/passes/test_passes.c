@@ -60,6 +60,39 @@ static void keeps_arithmetic_that_only_looks_idle(tare_builder *b) {
     assert_int_equal(count_live(tare_simplify(b->graph), TARE_OP_MAP), 4);
 }
 
+static int count_maps(const tare_graph *graph, tare_opcode opcode) {
+    const int *uses = tare_graph_uses(graph);
+    int count = 0;
+    for (int id = 0; id < graph->nodes.count; id++) {
+        tare_value node = graph->nodes.items[id];
+        count += uses[id] > 0 && node->op == TARE_OP_MAP && node->attributes.opcode == opcode;
+    }
+    return count;
+}
+
+static void only_a_sigmoid_that_is_read_once_becomes_a_divisor(tare_builder *first) {
+    enum { ALONE, ALSO_AN_OUTPUT, ANY_RECIPROCAL, CASES };
+    for (int kind = ALONE; kind < CASES; kind++) {
+        tare_builder *b = tare_builder_create(first->dims);
+        tare_value x = input_of(b, "batch 9");
+        tare_value gate = kind == ANY_RECIPROCAL ? tare_reciprocal(b, tare_map1(b, TARE_EXP, x)) : tare_sigmoid(b, x);
+        tare_add_output(b, "y", tare_mul(b, x, gate));
+        if (kind == ALSO_AN_OUTPUT) tare_add_output(b, "gate", gate);
+        const tare_graph *graph = tare_simplify(b->graph);
+        assert_int_equal(count_maps(graph, TARE_MUL), kind != ALONE);
+        assert_same_meaning(b->graph, graph, symbols);
+    }
+}
+
+static void only_a_division_inside_erf_becomes_a_product(tare_builder *b) {
+    tare_add_output(b, "gelu", tare_map1(b, TARE_ERF, tare_binary_with(b, TARE_DIV, input_of(b, "9"), M_SQRT2)));
+    tare_add_output(b, "tiny", tare_map1(b, TARE_ERF, tare_binary_with(b, TARE_DIV, input_of(b, "9"), 1e-40)));
+    tare_add_output(b, "floor", tare_map1(b, TARE_FLOOR, tare_binary_with(b, TARE_DIV, input_of(b, "9"), 1.25)));
+    const tare_graph *graph = tare_simplify(b->graph);
+    assert_int_equal(count_maps(graph, TARE_DIV), 2);
+    assert_same_meaning(b->graph, graph, symbols);
+}
+
 /* How one exporter transposes keys. */
 static void removes_a_merge_that_is_undone(tare_builder *b) {
     tare_value heads = tare_permute(b, input_of(b, "batch length 3 4"), (int[]){0, 2, 1, 3});
@@ -326,6 +359,8 @@ int main(void) {
         cmocka_unit_test(passes_keep_the_meaning_of_random_graphs),
         GRAPH_TEST(computes_before_broadcasting),
         GRAPH_TEST(keeps_arithmetic_that_only_looks_idle),
+        GRAPH_TEST(only_a_sigmoid_that_is_read_once_becomes_a_divisor),
+        GRAPH_TEST(only_a_division_inside_erf_becomes_a_product),
         GRAPH_TEST(removes_a_merge_that_is_undone),
         GRAPH_TEST(reshapes_before_broadcasting_unless_repeats_are_merged_in),
         GRAPH_TEST(scales_the_parts_of_a_concat_that_nothing_else_reads),
