@@ -260,7 +260,7 @@ static const char *is_ragged(const printer *p, int axis) {
 
 static void unroll_if_short(const printer *p, int axis) {
     int64_t size = 0;
-    bool across_window = p->k->vector_axis != TARE_NONE && p->k->vector_axis < p->k->parallel_rank;
+    bool across_window = p->k->vector_axis < p->k->parallel_rank;
     if (across_window && p->k->domain.rank - axis <= 2 && tare_dim_constant(p->k->domain.dims[axis], &size) &&
         size <= UNROLLED_SIDE)
         tare_line(p->f, "TARE_UNROLL");

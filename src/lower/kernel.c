@@ -99,6 +99,22 @@ static bool moves_along(const tare_kernel *k, int access, int axis) {
     return access != TARE_NONE && !tare_dim_is(k->accesses.items[access].strides[axis], 0);
 }
 
+/* Whether it takes an instruction for each lane. Every other element is loaded by two loads and a shuffle. */
+static bool is_scattered(const tare_kernel *k, int access, int axis, bool loads) {
+    if (!moves_along(k, access, axis)) return false;
+    tare_dim stride = k->accesses.items[access].strides[axis];
+    return !tare_dim_is(stride, 1) && !(loads && tare_dim_is(stride, 2));
+}
+
+static int count_scattered(const tare_kernel *k, int axis) {
+    int count = 0;
+    for (int i = 0; i < k->expressions.count; i++)
+        count += is_scattered(k, k->expressions.items[i].access, axis, true);
+    for (int i = 0; i < k->stores.count; i++)
+        count += is_scattered(k, k->stores.items[i].access, axis, false);
+    return count;
+}
+
 /* Marks what differs between lanes along `axis`. Fails if vectors cannot be used there, or would gain nothing. */
 static bool mark_vectors(tare_kernel *k, int axis) {
     bool along_row = axis >= k->parallel_rank, possible = !k->serial, any_by_lane = false, any_arithmetic = false;
@@ -120,17 +136,14 @@ static bool mark_vectors(tare_kernel *k, int axis) {
         any_by_lane = any_by_lane || e->by_lane;
         any_arithmetic = any_arithmetic || (varies && plain && e->kind >= TARE_EXPRESSION_MAP && e->dtype == TARE_F32);
     }
-    return possible && (any_arithmetic || !any_by_lane);
+    return possible && (any_arithmetic || (!any_by_lane && count_scattered(k, axis) == 0));
 }
 
 /* Roughly the instructions for each element, with the expressions marked for `axis`. */
 static double vector_cost(const tare_kernel *k, int axis) {
     int64_t lanes;
     if (!tare_dim_constant(k->domain.dims[axis], &lanes) || lanes > ASSUMED_LANES || lanes < 1) lanes = ASSUMED_LANES;
-    double cost = k->expressions.count;
-    for (int i = 0; i < k->accesses.count; i++) {
-        if (moves_along(k, i, axis) && !tare_dim_is(k->accesses.items[i].strides[axis], 1)) cost += 2.0 * (double)lanes;
-    }
+    double cost = k->expressions.count + 2.0 * (double)lanes * count_scattered(k, axis);
     for (int i = 0; i < k->expressions.count; i++)
         cost += k->expressions.items[i].by_lane ? (double)lanes : 0;
     return cost / (double)lanes;
@@ -145,8 +158,11 @@ static void set_vector_axis(tare_kernel *k, int axis) {
 
 static void choose_vector_axis(tare_kernel *k) {
     int best = TARE_NONE;
+    double least = 0;
     for (int axis = 0; axis < k->domain.rank; axis++) {
-        if (mark_vectors(k, axis) && (best == TARE_NONE || vector_cost(k, axis) <= vector_cost(k, best))) best = axis;
+        if (!mark_vectors(k, axis) || (best != TARE_NONE && vector_cost(k, axis) > least)) continue;
+        best = axis;
+        least = vector_cost(k, axis);
     }
     if (best != TARE_NONE) {
         int last = (best < k->parallel_rank ? k->parallel_rank : k->domain.rank) - 1;

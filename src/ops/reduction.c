@@ -40,9 +40,13 @@ tare_value tare_arg_extreme(tare_builder *b, tare_opcode opcode, tare_value x, i
     tare_require_at_least(b, x->shape.dims[axis], 1, "an empty axis has no largest or smallest element");
     tare_value found = tare_binary(b, TARE_EQ, x, tare_reduce(b, opcode, x, TARE_AXIS(axis)));
     if (tare_dtype_is_float(x->dtype)) found = tare_binary(b, TARE_OR, found, tare_is_nan(b, x));
-    tare_value nowhere = tare_integer(b, TARE_I64, last ? -1 : INT64_MAX);
-    tare_value places = tare_where(b, found, tare_positions(b, &x->shape, axis), nowhere);
-    return tare_reduce(b, last ? TARE_MAX : TARE_MIN, places, TARE_AXIS(axis));
+
+    /* Floats run on vectors, and hold any position below 2^24. */
+    bool in_floats = tare_size_at_most(b, x->shape.dims[axis], (int64_t)1 << 24);
+    tare_dtype dtype = in_floats ? TARE_F32 : TARE_I64;
+    tare_value nowhere = tare_integer(b, dtype, last ? -1 : INT64_MAX);
+    tare_value places = tare_where(b, found, tare_cast(b, tare_positions(b, &x->shape, axis), dtype), nowhere);
+    return tare_cast(b, tare_reduce(b, last ? TARE_MAX : TARE_MIN, places, TARE_AXIS(axis)), TARE_I64);
 }
 
 tare_value tare_accumulate(tare_builder *b, tare_opcode opcode, tare_value x, int axis, bool exclusive, bool reverse) {

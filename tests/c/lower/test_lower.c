@@ -123,6 +123,15 @@ static void an_index_is_read_once_for_a_short_line(tare_builder *b) {
     assert_int_equal(kernel->span_rank, 1);
 }
 
+static void a_bag_of_embeddings_is_summed_a_row_at_a_time(tare_builder *b) {
+    tare_shape ids = shape_of(b, "batch 26 1"), rows = shape_of(b, "batch 26 50"), table = shape_of(b, "batch 100 50");
+    tare_value index = tare_broadcast(b, tare_input(b, "ids", TARE_I64, &ids), &rows);
+    tare_value found = tare_gather(b, tare_broadcast(b, input_of(b, "1 100 50"), &table), index, 1);
+    tare_value weighted = with(b, TARE_MUL, found, input_of(b, "batch 26 1"));
+    const tare_kernel *kernel = lowered(b, tare_reduce(b, TARE_ADD, weighted, TARE_AXIS(1)))->steps.items[0].kernel;
+    assert_true(tare_dim_is(kernel->domain.dims[kernel->vector_axis], 50));
+}
+
 static void a_check_names_the_input_behind_its_index(tare_builder *b) {
     tare_shape shape = shape_of(b, "batch");
     tare_value ids = tare_input(b, "ids", TARE_I32, &shape);
@@ -160,6 +169,7 @@ int main(void) {
         GRAPH_TEST(parts_of_a_concat_are_stored_in_place),
         GRAPH_TEST(only_a_copy_with_large_planes_goes_in_squares),
         GRAPH_TEST(an_index_is_read_once_for_a_short_line),
+        GRAPH_TEST(a_bag_of_embeddings_is_summed_a_row_at_a_time),
         GRAPH_TEST(a_check_names_the_input_behind_its_index),
         GRAPH_TEST(a_chain_reuses_two_buffers),
     };
