@@ -58,6 +58,10 @@ const char *tare_c_bytes(tare_arena *arena, tare_value x) {
     int64_t size[4] = {0}, groups = x->attributes.groups;
     for (int i = 0; x->attributes.packing && i < x->shape.rank; i++)
         tare_dim_constant(x->shape.dims[i], &size[i]);
+    if (x->attributes.packing && x->dtype != TARE_F32) {
+        return tare_arena_format(arena, "TARE_COMPACT_PACKED_BYTES(%" PRId64 ", %zu)",
+                                 tare_shape_static_count(&x->shape), tare_dtype_info(x->dtype)->size);
+    }
     switch (x->attributes.packing) {
     case TARE_PACKED_GEMM:
         return tare_arena_format(arena, "TARE_GEMM_PACKED_BYTES(%" PRId64 ", %" PRId64 ")", size[0], size[1]);

@@ -21,7 +21,8 @@ static const tare_expression *expression(const printer *p, int index) {
 }
 
 static const char *type_of(tare_dtype dtype, bool vector) {
-    return !vector ? tare_c_value_type(dtype) : dtype == TARE_BOOL ? "tare_mask" : "tare_vec";
+    if (!vector) return tare_c_value_type(dtype);
+    return dtype == TARE_BOOL ? "tare_mask" : dtype == TARE_I32 ? "tare_i32" : "tare_vec";
 }
 
 static const char *spread(const printer *p, tare_dtype dtype, const char *scalar) {
@@ -31,7 +32,8 @@ static const char *spread(const printer *p, tare_dtype dtype, const char *scalar
 static const char *value_of(const printer *p, int index, bool as_vector) {
     const tare_expression *e = expression(p, index);
     if (p->in_lane && e->vector) {
-        return tare_arena_format(p->arena, e->dtype == TARE_BOOL ? "(e%d[lane] != 0)" : "e%d[lane]", index);
+        if (e->dtype == TARE_BOOL) return tare_arena_format(p->arena, "(e%d[lane] != 0)", index);
+        return tare_arena_format(p->arena, "(%s)e%d[lane]", type_of(e->dtype, false), index);
     }
     const char *name = tare_arena_format(p->arena, "e%d", index);
     return as_vector && !e->vector ? spread(p, e->dtype, name) : name;
@@ -75,6 +77,8 @@ static const char *element_of(const printer *p, const tare_access *access, int i
 static const char *vector_transfer(const printer *p, tare_dtype dtype, const char *verb, const tare_access *access,
                                    int index) {
     const char *type = type_of(dtype, true), *element = element_of(p, access, index);
+    if (dtype != TARE_F32 && dtype != TARE_BOOL)
+        type = tare_arena_format(p->arena, "tare_%s", tare_dtype_info(dtype)->name);
     tare_dim stride = access->strides[p->k->vector_axis];
     if (tare_dim_is(stride, 1)) return tare_arena_format(p->arena, "%s_%s(&%s", type, verb, element);
     return tare_arena_format(p->arena, "%s_%s_strided(&%s, %s", type, verb, element, tare_c_dim(p->f, stride));
@@ -92,7 +96,7 @@ static void print_store(const printer *p, const tare_store *store) {
     tare_dtype dtype = expression(p, store->value)->dtype;
     if (p->k->vector_axis == TARE_NONE || (store->per_row && p->k->vector_axis >= p->k->parallel_rank)) {
         print_scalar_store(p, store);
-    } else if (tare_has_vector_type(dtype)) {
+    } else if (tare_moves_as_vector(dtype, p->k->accesses.items[store->access].strides[p->k->vector_axis])) {
         const char *start = vector_transfer(p, dtype, "store", &p->k->accesses.items[store->access], store->index);
         tare_line(p->f, "%s, %s, n);", start, value_of(p, store->value, true));
     } else {
@@ -147,7 +151,8 @@ static void finish_reduction(const printer *p, int index) {
     const tare_expression *e = expression(p, index);
     if (sums_in_blocks(p, e)) tare_line(p->f, "a%d += total%d;", index, index);
     if (has_lanes(p, e) && !e->vector) {
-        tare_line(p->f, "float e%d = tare_vec_reduce_%s(a%d);", index, tare_opcode_name(e->opcode), index);
+        tare_line(p->f, "%s e%d = tare_vec_reduce_%s(a%d);", type_of(e->dtype, false), index,
+                  tare_opcode_name(e->opcode), index);
     } else {
         tare_line(p->f, "%s e%d = a%d;", type_of(e->dtype, e->vector), index, index);
     }

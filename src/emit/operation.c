@@ -113,10 +113,21 @@ const char *tare_c_to_stored(tare_arena *arena, tare_dtype dtype, const char *va
     return is_half(dtype) ? tare_arena_format(arena, "tare_to_%s(%s)", tare_dtype_info(dtype)->name, value) : value;
 }
 
+static const char *vector_cast(tare_arena *arena, tare_dtype from, tare_dtype to, const char *operand) {
+    const tare_dtype_facts *target = tare_dtype_info(to);
+    if (to == TARE_BOOL) return tare_arena_format(arena, "%s != tare_vec_splat(0)", operand);
+    if (from == TARE_BOOL)
+        return tare_arena_format(arena, "tare_vec_select(%s, tare_vec_splat(1), tare_vec_splat(0))", operand);
+    if (from == TARE_I32) return tare_arena_format(arena, "tare_i32_to_vec(%s)", operand);
+    if (is_half(to)) return tare_arena_format(arena, "tare_%s_round(%s)", target->name, operand);
+    if (to == TARE_F32) return operand;
+    int count = 1 << (8 * target->size), low = target->kind == TARE_CLASS_SIGNED ? -count / 2 : 0;
+    return tare_arena_format(arena, "tare_vec_saturate(%s, %d, %d)", operand, low, low + count - 1);
+}
+
 const char *tare_c_cast(tare_arena *arena, tare_dtype from, tare_dtype to, bool vector, const char *operand) {
     const tare_dtype_facts *target = tare_dtype_info(to);
-    if (vector && to == TARE_BOOL) return tare_arena_format(arena, "%s != tare_vec_splat(0)", operand);
-    if (vector) return tare_arena_format(arena, "tare_vec_select(%s, tare_vec_splat(1), tare_vec_splat(0))", operand);
+    if (vector) return vector_cast(arena, from, to, operand);
     if (is_half(to)) return tare_c_from_stored(arena, to, tare_c_to_stored(arena, to, operand));
     if (!tare_dtype_is_float(from) || target->kind == TARE_CLASS_FLOAT || to == TARE_BOOL) return operand;
     if (target->kind == TARE_CLASS_SIGNED) {

@@ -37,8 +37,7 @@ static void open_with_shape(tare_function *f, const tare_tuned_call *call, const
     tare_line(f, "}");
     open_run(f);
     tare_line(f, "const %s shape = {%s};", type, sizes);
-    tare_line(f, "%s *output = %s;", call->node->op == TARE_OP_ORDER ? "int64_t" : "float",
-              tare_c_buffer(f, call->output));
+    tare_line(f, "void *output = %s;", tare_c_buffer(f, call->output));
 }
 
 static void print_epilogue(tare_function *f, const tare_step *step) {
@@ -64,7 +63,28 @@ static void print_epilogue(tare_function *f, const tare_step *step) {
     if (step->call->terms[TARE_ROLE_LOW].buffer != TARE_NONE || step->call->terms[TARE_ROLE_HIGH].buffer != TARE_NONE) {
         tare_line(f, "tare_spread_nan_bounds(&epilogue);");
     }
+    if (step->call->node->dtype == TARE_I32) tare_line(f, "epilogue.exact = true;");
     if (step->kernel) tare_line(f, "epilogue.block = " TARE_MARK_NAME "_block;");
+}
+
+static bool is_compact(tare_value right) {
+    return right->dtype != TARE_F32;
+}
+
+/* The argument that stands for a packed right side, after what it needs. */
+static const char *print_packed_side(tare_function *f, const tare_tuned_call *call) {
+    static const char *const codes[] = {[TARE_I8] = "I8",   [TARE_U8] = "U8",   [TARE_I16] = "I16",
+                                        [TARE_U16] = "U16", [TARE_F16] = "F16", [TARE_BF16] = "BF16"};
+    tare_value node = call->node;
+    const char *packed = pointer(f, &call->operands[1]);
+    if (!is_compact(node->operands[1])) return packed;
+    tare_line(f, "tare_compact right = {.packed = %s, .code = TARE_CODE_%s};", packed, codes[node->operands[1]->dtype]);
+    if (node->operand_count == TARE_CODED_OPERANDS) {
+        tare_line(f, "right.block = %s;", tare_c_integer(f->arena, node->attributes.step));
+        tare_line(f, "right.zero = (tare_matrix)%s;", strided(f, &call->operands[TARE_CODED_ZERO], 0, 2));
+        tare_line(f, "right.scale = (tare_matrix)%s;", strided(f, &call->operands[TARE_CODED_SCALE], 0, 2));
+    }
+    return "&right";
 }
 
 static void print_matmul(tare_function *f, const tare_step *step) {
@@ -77,11 +97,12 @@ static void print_matmul(tare_function *f, const tare_step *step) {
                               right->shape.dims[batch_rank], right->shape.dims[batch_rank + 1]};
 
     bool packed = right->attributes.packing != TARE_UNPACKED;
-    open_with_shape(f, call, packed ? "tare_gemm" : "tare_matmul", "tare_gemm_shape", dim_list(f, sizes, 3));
+    const char *kernel = !packed ? "tare_matmul" : is_compact(right) ? "tare_compact_gemm" : "tare_gemm";
+    open_with_shape(f, call, kernel, "tare_gemm_shape", dim_list(f, sizes, 3));
     print_epilogue(f, step);
     tare_line(f, "const tare_matrix left = %s;", strided(f, &call->operands[0], batch_rank, 2));
     if (packed) {
-        tare_line(f, "tare_gemm(call, shape, left, %s, output, &epilogue);", pointer(f, &call->operands[1]));
+        tare_line(f, "%s(call, shape, left, %s, output, &epilogue);", kernel, print_packed_side(f, call));
         return;
     }
     tare_line(f, "const tare_matrix right = %s;", strided(f, &call->operands[1], batch_rank, 2));
@@ -112,10 +133,11 @@ static void print_conv(tare_function *f, const tare_step *step) {
         tare_text_print(&sizes, ", {%s}", dim_list(f, axis, 6));
     }
     const char *kernel = conv->operands[1]->attributes.packing == TARE_PACKED_WINOGRAD ? "tare_winograd" : "tare_conv";
+    if (is_compact(conv->operands[1])) kernel = "tare_compact_conv";
     open_with_shape(f, step->call, kernel, "tare_conv_shape", tare_text_string(&sizes));
     print_epilogue(f, step);
     const char *image = pointer(f, &step->call->operands[0]);
-    tare_line(f, "%s(call, shape, %s, %s, output, &epilogue);", kernel, image, pointer(f, &step->call->operands[1]));
+    tare_line(f, "%s(call, shape, %s, %s, output, &epilogue);", kernel, image, print_packed_side(f, step->call));
 }
 
 static void print_attention(tare_function *f, const tare_tuned_call *call) {
@@ -156,7 +178,15 @@ static void print_pack(tare_function *f, const tare_tuned_call *call) {
     tare_dims *dims = f->program->graph->dims;
     const tare_dim *d = call->node->shape.dims;
     const char *output = tare_c_buffer(f, call->output);
+    size_t bytes = tare_dtype_info(call->node->dtype)->size;
     open_run(f);
+    if (call->node->attributes.packing == TARE_PACKED_GEMM && is_compact(call->node)) {
+        const char *data = pointer(f, &call->operands[0]);
+        tare_line(f, "const tare_codes source = {%s, %zu, %s};", data, bytes,
+                  dim_list(f, call->operands[0].strides, 2));
+        tare_line(f, "tare_compact_gemm_pack(call, %s, source, %s);", dim_list(f, d, 2), output);
+        return;
+    }
     if (call->node->attributes.packing == TARE_PACKED_GEMM) {
         const char *source = strided(f, &call->operands[0], 0, 2);
         tare_line(f, "tare_gemm_pack(call, %s, (tare_matrix)%s, %s);", dim_list(f, d, 2), source, output);
@@ -169,7 +199,12 @@ static void print_pack(tare_function *f, const tare_tuned_call *call) {
     }
     tare_dim groups = tare_dim_of(dims, call->node->attributes.groups);
     const tare_dim sizes[] = {groups, tare_dim_mul(dims, groups, d[1]), d[0], tare_dim_mul(dims, d[2], d[3])};
-    tare_line(f, "tare_conv_pack(call, %s, %s, %s);", dim_list(f, sizes, 4), pointer(f, &call->operands[0]), output);
+    const char *shape = dim_list(f, sizes, 4), *filter = pointer(f, &call->operands[0]);
+    if (is_compact(call->node)) {
+        tare_line(f, "tare_compact_conv_pack(call, %s, %s, %zu, %s);", shape, filter, bytes, output);
+    } else {
+        tare_line(f, "tare_conv_pack(call, %s, %s, %s);", shape, filter, output);
+    }
 }
 
 void tare_emit_tuned(tare_function *f, const tare_step *step) {

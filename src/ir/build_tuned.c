@@ -3,14 +3,14 @@
 
 static tare_node product(tare_builder *b, tare_op op, const tare_value operands[2]) {
     for (int i = 0; i < 2; i++)
-        tare_require_dtype(b, operands[i], TARE_F32, tare_op_name(op));
+        if (!operands[i]->attributes.packing) tare_require_dtype(b, operands[i], TARE_F32, tare_op_name(op));
     tare_node node = tare_node_on(op, operands);
     node.operand_count = 2;
     return node;
 }
 
-tare_value tare_matmul(tare_builder *b, tare_value left, tare_value right) {
-    const tare_value operands[] = {left, right};
+static tare_node matmul_node(tare_builder *b, const tare_value *operands) {
+    tare_value left = operands[0], right = operands[1];
     tare_node node = product(b, TARE_OP_MATMUL, operands);
     int last = left->shape.rank - 1;
     if (last < 1) tare_raise(TARE_INVALID, "matmul: the left side has rank %d, and needs 2 or more", last + 1);
@@ -20,12 +20,11 @@ tare_value tare_matmul(tare_builder *b, tare_value left, tare_value right) {
     const tare_dim *matrix = &right->shape.dims[right->shape.rank - 2];
     tare_require(b, TARE_EQUAL, left->shape.dims[last], matrix[0], "matmul: the inner sizes differ");
     node.shape.dims[last] = matrix[1];
-    return tare_add_node(b, node);
+    return node;
 }
 
-tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64_t groups,
-                     const tare_window windows[2]) {
-    const tare_value operands[] = {image, filter};
+static tare_node conv_node(tare_builder *b, const tare_value *operands, int64_t groups, const tare_window windows[2]) {
+    tare_value image = operands[0], filter = operands[1];
     tare_node node = product(b, TARE_OP_CONV, operands);
     tare_dims *dims = b->dims;
     tare_require_rank(b, image, 4, "conv");
@@ -50,6 +49,25 @@ tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64
         node.shape.dims[1 + i] = tare_window_count(b, tare_dim_add(dims, image->shape.dims[1 + i], padding),
                                                    filter->shape.dims[2 + i], window->stride, window->dilation);
     }
+    return node;
+}
+
+tare_value tare_matmul(tare_builder *b, tare_value left, tare_value right) {
+    return tare_add_node(b, matmul_node(b, (tare_value[]){left, right}));
+}
+
+tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64_t groups,
+                     const tare_window windows[2]) {
+    return tare_add_node(b, conv_node(b, (tare_value[]){image, filter}, groups, windows));
+}
+
+tare_value tare_rebuild_product(tare_builder *b, tare_value like, const tare_value *operands) {
+    const tare_attributes *a = &like->attributes;
+    tare_node node =
+        like->op == TARE_OP_CONV ? conv_node(b, operands, a->groups, a->windows) : matmul_node(b, operands);
+    node.dtype = like->dtype;
+    node.operand_count = like->operand_count;
+    node.attributes.step = a->step;
     return tare_add_node(b, node);
 }
 
@@ -96,7 +114,8 @@ tare_value tare_order(tare_builder *b, tare_value x, tare_dim count, bool descen
 }
 
 tare_value tare_pack(tare_builder *b, tare_value x, tare_packing packing, int64_t groups) {
-    TARE_ASSERT(x->dtype == TARE_F32 && tare_shape_static_count(&x->shape) >= 0);
+    TARE_ASSERT((x->dtype == TARE_F32 || tare_dtype_info(x->dtype)->size <= 2) &&
+                tare_shape_static_count(&x->shape) >= 0);
     TARE_ASSERT(x->shape.rank == (packing == TARE_PACKED_GEMM ? 2 : 4));
     tare_node node = tare_node_on(TARE_OP_PACK, &x);
     node.attributes = (tare_attributes){.packing = packing, .groups = groups};

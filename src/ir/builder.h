@@ -114,6 +114,12 @@ tare_value tare_matmul(tare_builder *b, tare_value left, tare_value right);
 tare_value tare_conv(tare_builder *b, tare_value image, tare_value filter, int64_t groups,
                      const tare_window windows[2]);
 
+/* tare_rebuild also makes two variants of these, from a changed copy of such a node:
+ *
+ * - With the dtype i32, both sides hold whole numbers from -255 to 255, and the sums are exact or wrap around.
+ * - The right side may be a pack of 8-bit or 16-bit codes. For integers, f32 operands `zero` and `scale` of shape
+ *   [blocks, columns] follow, and the side stands for (code - zero) * scale. A conv has one block. */
+
 /* softmax((mask ? query . key * scale : fill) + bias) . value, as [batch, queries, heads, size]. Query, key and value
  * are [batch, heads, rows, size]; mask and bias are [batch, heads, queries, keys]; scale and fill have rank 0. */
 tare_value tare_attention(tare_builder *b, const tare_value operands[TARE_ATTENTION_OPERANDS], tare_zeroed_rows zeroed);

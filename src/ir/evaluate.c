@@ -158,6 +158,19 @@ static tare_scalar scan_element(const evaluation *e, int64_t index) {
     return combined(e->attributes->opcode, e->result.dtype, element_at(&e->result, p), own);
 }
 
+/* Element `index` of a product's right side, which lies at depth `k` of `column`. */
+static double right_element(const evaluation *e, int64_t index, int64_t k, int64_t column) {
+    const tare_array *o = e->operands;
+    float code = (float)tare_scalar_cast(o[1].dtype, TARE_F32, element(&o[1], index)).real;
+    if (e->node->operand_count < TARE_CODED_OPERANDS) return code;
+    position p = {{k / e->attributes->step, column}};
+    return (code - (float)element_at(&o[TARE_CODED_ZERO], p).real) * (float)element_at(&o[TARE_CODED_SCALE], p).real;
+}
+
+static tare_scalar product_result(const evaluation *e, double sum) {
+    return e->result.dtype == TARE_I32 ? (tare_scalar){.integer = (int64_t)sum} : (tare_scalar){.real = sum};
+}
+
 static tare_scalar matmul_element(const evaluation *e, int64_t index) {
     const tare_array *left = &e->operands[0], *right = &e->operands[1];
     int64_t rows = left->shape[left->rank - 2], depth = left->shape[left->rank - 1];
@@ -165,9 +178,9 @@ static tare_scalar matmul_element(const evaluation *e, int64_t index) {
     int64_t first = right->rank == 2 ? 0 : row / rows * depth;
     double sum = 0;
     for (int64_t k = 0; k < depth; k++) {
-        sum += element(left, row * depth + k).real * element(right, (first + k) * columns + column).real;
+        sum += element(left, row * depth + k).real * right_element(e, (first + k) * columns + column, k, column);
     }
-    return (tare_scalar){.real = sum};
+    return product_result(e, sum);
 }
 
 static int64_t tap_position(const evaluation *e, int axis, int64_t output, int64_t tap) {
@@ -186,9 +199,9 @@ static tare_scalar conv_element(const evaluation *e, int64_t index) {
         int64_t y = tap_position(e, 0, p.at[1], tap.at[2]), x = tap_position(e, 1, p.at[2], tap.at[3]);
         if (y < 0 || y >= image->shape[1] || x < 0 || x >= image->shape[2]) continue;
         position pixel = {{p.at[0], y, x, group * filter->shape[1] + tap.at[1]}};
-        sum += element_at(image, pixel).real * element(filter, i).real;
+        sum += element_at(image, pixel).real * right_element(e, i, tap.at[1], p.at[3]);
     }
-    return (tare_scalar){.real = sum};
+    return product_result(e, sum);
 }
 
 /* ---- Ops that are not ---- */

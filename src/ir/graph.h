@@ -76,6 +76,12 @@ enum {
     TARE_ATTENTION_OPERANDS
 };
 
+/* A matmul or a conv whose right side is packed integers has two more operands; builder.h says what they mean. */
+enum { TARE_CODED_ZERO = 2, TARE_CODED_SCALE, TARE_CODED_OPERANDS };
+
+/* The most taps of a conv that sums exactly. */
+#define TARE_MAX_EXACT_TAPS 256
+
 /* The queries for which attention gives zeros, and not the NaN of the formula. */
 typedef enum tare_zeroed_rows {
     TARE_ZERO_NO_ROWS,
@@ -91,7 +97,7 @@ typedef struct tare_attributes {
     tare_opcode opcode;   /* map, scatter, reduce, scan */
     tare_packing packing; /* pack, slot */
     int flag;             /* check: negative indices wrap; attention: a tare_zeroed_rows; order: descending */
-    int64_t step;         /* slice, unfold */
+    int64_t step;         /* slice, unfold; matmul, conv: the depth that a row of scales serves */
     int64_t dilation;     /* unfold */
     int64_t groups;       /* conv, and a pack or slot for it */
     tare_dim start;       /* slice, assign */

@@ -24,6 +24,9 @@ tare_value tare_fold_node(tare_builder *b, const tare_node *node);
 /* As tare_dim_tensor, for i64, i32 or bool. */
 tare_value tare_typed_dim_tensor(tare_builder *b, tare_dtype dtype, const tare_shape *shape, const tare_dim *elements);
 
+/* A matmul or a conv, of the variant that `like` is. */
+tare_value tare_rebuild_product(tare_builder *b, tare_value like, const tare_value *operands);
+
 /* Each raises a message that starts with `what`. */
 void tare_require_axis(tare_value x, int axis, const char *what);
 void tare_require_rank(const tare_builder *b, tare_value x, int rank, const char *what);

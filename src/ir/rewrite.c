@@ -28,8 +28,8 @@ tare_value tare_rebuild(tare_builder *b, tare_value node, const tare_value *oper
     case TARE_OP_SCATTER: return tare_scatter(b, x[0], x[1], x[2], a->axis, a->opcode);
     case TARE_OP_REDUCE: return tare_reduce(b, a->opcode, x[0], a->axes);
     case TARE_OP_SCAN: return tare_scan(b, a->opcode, x[0], a->axis);
-    case TARE_OP_MATMUL: return tare_matmul(b, x[0], x[1]);
-    case TARE_OP_CONV: return tare_conv(b, x[0], x[1], a->groups, a->windows);
+    case TARE_OP_MATMUL:
+    case TARE_OP_CONV: return tare_rebuild_product(b, node, x);
     case TARE_OP_ATTENTION: return tare_attention(b, x, (tare_zeroed_rows)a->flag);
     case TARE_OP_ORDER: return tare_order(b, x[0], shape->dims[shape->rank - 1], a->flag);
     case TARE_OP_PACK: return tare_pack(b, x[0], a->packing, a->groups);

@@ -11,9 +11,9 @@ static int operands_expected(tare_value node) {
     case TARE_OP_REPEAT: return node->operand_count > 0;
     case TARE_OP_ASSIGN:
     case TARE_OP_PAD:
-    case TARE_OP_GATHER:
+    case TARE_OP_GATHER: return 2;
     case TARE_OP_MATMUL:
-    case TARE_OP_CONV: return 2;
+    case TARE_OP_CONV: return tare_dtype_is_float(node->operands[1]->dtype) ? 2 : TARE_CODED_OPERANDS;
     default: return node->op <= TARE_OP_IOTA ? 0 : 1;
     }
 }
@@ -26,6 +26,8 @@ static tare_dtype dtype_expected(tare_value node, int position) {
         return opcode == TARE_SELECT && position == 0 ? TARE_BOOL : node->dtype;
     case TARE_OP_GATHER:
     case TARE_OP_SCATTER: return position == 1 ? TARE_I64 : node->dtype;
+    case TARE_OP_MATMUL:
+    case TARE_OP_CONV: return node->operands[position]->attributes.packing ? node->operands[position]->dtype : TARE_F32;
     case TARE_OP_ATTENTION: return position == TARE_ATTENTION_MASK ? TARE_BOOL : TARE_F32;
     case TARE_OP_ORDER: return node->operands[0]->dtype;
     default: return node->dtype;
@@ -33,6 +35,9 @@ static tare_dtype dtype_expected(tare_value node, int position) {
 }
 
 static bool takes_packing(tare_value node, int position, tare_packing packing) {
+    /* Packed floats are not summed exactly. */
+    if (node->dtype == TARE_I32 && packing != TARE_UNPACKED && node->operands[position]->dtype == TARE_F32)
+        return false;
     if (packing == TARE_UNPACKED) return true;
     return position == 1 && node->op == (packing == TARE_PACKED_GEMM ? TARE_OP_MATMUL : TARE_OP_CONV);
 }

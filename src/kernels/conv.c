@@ -28,17 +28,51 @@ tare_abi_scratch tare_conv_scratch(tare_conv_shape shape, int32_t threads) {
     return (tare_abi_scratch){0, 0};
 }
 
+static void convolve(const tare_abi_call *call, tare_conv_shape shape, const float *image, tare_product *product,
+                     float *output, const tare_epilogue *epilogue) {
+    int64_t line = shape.width.input * shape.input_channels;
+    product->rows = shape.batch * shape.height.output * shape.width.output;
+    product->left =
+        (tare_image){image, shape.height, shape.width, shape.height.input * line, line, shape.input_channels, 1};
+    product->output = output;
+    product->epilogue = epilogue;
+    tare_product_run(call, product);
+}
+
 void tare_conv(const tare_abi_call *call, tare_conv_shape shape, const float *image, const float *packed, float *output,
                const tare_epilogue *epilogue) {
     tare_product product = product_for_filter(shape.groups, shape.input_channels, shape.output_channels,
                                               shape.height.kernel * shape.width.kernel);
-    int64_t line = shape.width.input * shape.input_channels;
-    product.rows = shape.batch * shape.height.output * shape.width.output;
-    product.left =
-        (tare_image){image, shape.height, shape.width, shape.height.input * line, line, shape.input_channels, 1};
     product.right.data = packed;
     product.form = TARE_RIGHT_PACKED;
-    product.output = output;
-    product.epilogue = epilogue;
-    tare_product_run(call, &product);
+    convolve(call, shape, image, &product, output, epilogue);
+}
+
+/* The kernels for groups in lanes take all the depth at once, which must then fit one block. */
+static tare_product product_for_codes(int64_t groups, int64_t input_channels, int64_t output_channels, int64_t taps) {
+    tare_product wide = product_for_filter(groups, input_channels, output_channels, taps);
+    groups = tare_most(groups, 1);
+    tare_layout layout = tare_exact_layout(groups, output_channels / groups, taps, input_channels / groups);
+    if (wide.group_columns && layout.depth_block >= layout.depth) return wide;
+    return (tare_product){.kernel = tare_panel_multiply, .layout = layout};
+}
+
+void tare_compact_conv_pack(const tare_abi_call *call, int64_t groups, int64_t input_channels, int64_t output_channels,
+                            int64_t taps, const void *filter, int64_t bytes, void *packed) {
+    tare_layout layout = product_for_codes(groups, input_channels, output_channels, taps).layout;
+    tare_compact_pack(call, &layout, (tare_codes){filter, bytes, 1, layout.depth * taps}, packed);
+}
+
+tare_abi_scratch tare_compact_conv_scratch(tare_conv_shape shape, int32_t threads) {
+    (void)threads;
+    return tare_compact_scratch(shape.output_channels, shape.height.kernel * shape.width.kernel, shape.input_channels);
+}
+
+void tare_compact_conv(const tare_abi_call *call, tare_conv_shape shape, const float *image, const tare_compact *filter,
+                       float *output, const tare_epilogue *epilogue) {
+    tare_product product = product_for_codes(shape.groups, shape.input_channels, shape.output_channels,
+                                             shape.height.kernel * shape.width.kernel);
+    product.compact = filter;
+    product.form = TARE_RIGHT_TO_WIDEN;
+    convolve(call, shape, image, &product, output, epilogue);
 }

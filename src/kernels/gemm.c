@@ -34,6 +34,31 @@ void tare_gemm(const tare_abi_call *call, tare_gemm_shape shape, tare_matrix lef
     tare_product_run(call, &product);
 }
 
+void tare_compact_gemm_pack(const tare_abi_call *call, int64_t depth, int64_t columns, tare_codes right, void *packed) {
+    tare_layout layout = tare_exact_layout(1, columns, 1, depth);
+    tare_compact_pack(call, &layout, right, packed);
+}
+
+tare_abi_scratch tare_compact_gemm_scratch(tare_gemm_shape shape, int32_t threads) {
+    (void)threads;
+    return tare_compact_scratch(shape.columns, 1, shape.depth);
+}
+
+void tare_compact_gemm(const tare_abi_call *call, tare_gemm_shape shape, tare_matrix left, const tare_compact *right,
+                       float *output, const tare_epilogue *epilogue) {
+    tare_product product = product_of(shape, tare_exact_layout(1, shape.columns, 1, shape.depth), left);
+    product.compact = right;
+    product.form = TARE_RIGHT_TO_WIDEN;
+    if (shape.rows == 1) {
+        product.kernel = tare_panel_stream_compact;
+        product.layout.depth_block = tare_most(shape.depth, 1);
+        product.form = TARE_RIGHT_COMPACT;
+    }
+    product.output = output;
+    product.epilogue = epilogue;
+    tare_product_run(call, &product);
+}
+
 tare_abi_scratch tare_matmul_scratch(tare_gemm_shape shape, int32_t threads) {
     (void)threads;
     return (tare_abi_scratch){.per_thread = TARE_GEMM_PACKED_BYTES(tare_least(shape.depth, TARE_DEPTH_BLOCK),
@@ -48,9 +73,10 @@ void tare_matmul(const tare_abi_call *call, tare_gemm_shape shape, int batch_ran
     bool used_once = right.column_stride == 1 && shape.rows <= TARE_TILE_ROWS;
     tare_layout layout = {1,   shape.columns, 1, shape.depth, dots ? shape.depth : tare_depth_block(shape.depth, 1),
                           dots};
+    if (epilogue && epilogue->exact) layout = tare_exact_layout(1, shape.columns, 1, shape.depth);
     tare_product product = product_of(shape, layout, left);
     product.right = right;
-    product.form = dots || used_once ? TARE_RIGHT_IN_PLACE : TARE_RIGHT_TO_PACK;
+    product.form = layout.narrow || used_once ? TARE_RIGHT_IN_PLACE : TARE_RIGHT_TO_PACK;
     product.batch_rank = batch_rank;
     product.batch = batch;
     product.output = output;

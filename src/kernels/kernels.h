@@ -17,7 +17,10 @@
  *     output[r, c] = clamp(product[r, c] * scale[c * scale_stride] + bias[c] + residual[r * residual_stride + c])
  *
  * A null pointer leaves its term out. The clamp is min(max(x, low), high), and keeps NaN. Then `block`, unless it is
- * null, is called on rectangles of the output that cover it exactly once, from any thread. */
+ * null, is called on rectangles of the output that cover it exactly once, from any thread.
+ *
+ * With `exact`, both sides hold whole numbers from -255 to 255, the output is int32_t, and only `block` applies. That
+ * is for tare_matmul and the compact kernels, with at most 256 taps. */
 typedef struct tare_epilogue {
     const float *scale;
     int64_t scale_stride; /* 0 or 1 */
@@ -25,6 +28,7 @@ typedef struct tare_epilogue {
     const float *residual;
     int64_t residual_stride;
     float low, high; /* -INFINITY and INFINITY for no clamp */
+    bool exact;
     void (*block)(const tare_abi_call *call, int64_t row, int64_t rows, int64_t column, int64_t columns);
 } tare_epilogue;
 
@@ -89,6 +93,45 @@ void tare_winograd_pack(const tare_abi_call *call, int64_t input_channels, int64
 tare_abi_scratch tare_winograd_scratch(tare_conv_shape shape, int32_t threads);
 void tare_winograd(const tare_abi_call *call, tare_conv_shape shape, const float *image, const float *packed,
                    float *output, const tare_epilogue *epilogue);
+
+/* ---- Products and convolutions whose right side stays in an 8-bit or 16-bit type ---- */
+
+typedef enum tare_code {
+    TARE_CODE_I8,
+    TARE_CODE_U8,
+    TARE_CODE_I16,
+    TARE_CODE_U16,
+    TARE_CODE_F16,
+    TARE_CODE_BF16
+} tare_code;
+
+/* An integer at depth k of column c stands for (code - zero[k / block, c]) * scale[k / block, c], and a float for
+ * itself. A filter's `block` covers all its depth. An exact product's scales are 1. */
+typedef struct tare_compact {
+    const void *packed;
+    tare_code code;
+    int64_t block;
+    tare_matrix zero, scale;
+} tare_compact;
+
+typedef struct tare_codes {
+    const void *data;
+    int64_t bytes; /* of each */
+    int64_t row_stride, column_stride;
+} tare_codes;
+
+/* These two fill all TARE_COMPACT_PACKED_BYTES(elements, bytes) bytes of `packed`. */
+void tare_compact_gemm_pack(const tare_abi_call *call, int64_t depth, int64_t columns, tare_codes right, void *packed);
+void tare_compact_conv_pack(const tare_abi_call *call, int64_t groups, int64_t input_channels, int64_t output_channels,
+                            int64_t taps, const void *filter, int64_t bytes, void *packed);
+
+tare_abi_scratch tare_compact_gemm_scratch(tare_gemm_shape shape, int32_t threads);
+void tare_compact_gemm(const tare_abi_call *call, tare_gemm_shape shape, tare_matrix left, const tare_compact *right,
+                       float *output, const tare_epilogue *epilogue);
+
+tare_abi_scratch tare_compact_conv_scratch(tare_conv_shape shape, int32_t threads);
+void tare_compact_conv(const tare_abi_call *call, tare_conv_shape shape, const float *image, const tare_compact *filter,
+                       float *output, const tare_epilogue *epilogue);
 
 /* ---- Attention, which never holds all the scores ---- */
 

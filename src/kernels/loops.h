@@ -1,9 +1,10 @@
-/* What generated loops call, besides vector.h and maths.h. */
+/* What generated loops call, besides vector.h, elements.h and maths.h. */
 #ifndef TARE_KERNELS_LOOPS_H
 #define TARE_KERNELS_LOOPS_H
 
 #include <math.h>
 
+#include "kernels/elements.h"
 #include "kernels/kernels.h"
 #include "kernels/maths.h"
 #include "kernels/vector.h"

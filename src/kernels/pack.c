@@ -125,9 +125,6 @@ void tare_pack(const tare_abi_call *call, const tare_layout *layout, tare_matrix
     if (elements == 0) return;
     pack_job job = {layout, source, packed, .panel_columns = layout->narrow ? 1 : TARE_TILE_COLUMNS};
     job.group_panels = tare_divide_up(layout->columns, job.panel_columns);
-
-    /* Tasks are small even for one thread, since an update rests between them. */
-    const int64_t task_elements = 64 << 10;
-    job.tasks = tare_least(tare_divide_up(elements, task_elements), layout->groups * job.group_panels);
+    job.tasks = tare_least(tare_divide_up(elements, TARE_PACK_TASK_ELEMENTS), layout->groups * job.group_panels);
     tare_run_tasks(call, job.tasks, pack_task, &job);
 }

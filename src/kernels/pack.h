@@ -7,6 +7,9 @@
 /* The most depth, over all taps, that a tile sums before it goes to memory. */
 enum { TARE_DEPTH_BLOCK = 512 };
 
+/* Tasks that pack are small even for one thread, since an update rests between them. */
+enum { TARE_PACK_TASK_ELEMENTS = 64 << 10 };
+
 /* Each group's columns are cut into panels of TARE_TILE_COLUMNS, and the last may be narrower. A panel is cut into
  * blocks of `depth_block`, and the last may be shorter. Nothing is padded:
  *

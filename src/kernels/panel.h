@@ -28,10 +28,12 @@ typedef struct tare_panel {
     float *output;
     int64_t output_stride;
     bool accumulate;               /* add to what the output holds */
+    bool exact;                    /* the output holds int32_t, and the epilogue plays no part */
     const tare_epilogue *epilogue; /* null while more depth is to come; `block` is not called here */
 
     int64_t right_column_stride; /* for tare_panel_dot; the others take it to be 1 */
     int64_t group_columns;       /* for tare_panel_grouped */
+    const tare_compact *compact; /* for tare_panel_stream_compact, in place of `right` */
 
     /* Where tare_panel_multiply prefetches next, and how many bytes further it goes each time. */
     uintptr_t ahead;

@@ -51,13 +51,22 @@ static tare_range columns_of(const plan *p, tare_range panels) {
 
 /* ---- One panel over one block of depth ---- */
 
+static const float *widened_block(const worker *w, int64_t k, const tare_panel *panel) {
+    const tare_product *product = w->plan->product;
+    float *block = tare_thread_scratch(w->plan->call, w->thread);
+    tare_compact_widen(product->compact, &product->layout, k, panel, block);
+    return block;
+}
+
 static void find_packed_right(const worker *w, int64_t k, tare_panel *panel) {
     const tare_product *product = w->plan->product;
     const tare_layout *layout = &product->layout;
+    const float *block = product->form == TARE_RIGHT_TO_WIDEN
+                             ? widened_block(w, k, panel)
+                             : w->right + tare_layout_offset(layout, panel->column, panel->columns, k);
     int64_t depth_stride = layout->narrow ? 1 : panel->columns;
     int64_t tap_stride = panel->depth * depth_stride;
-    panel->right = (tare_panel_side){w->right + tare_layout_offset(layout, panel->column, panel->columns, k),
-                                     product->left.width.kernel * tap_stride, tap_stride, depth_stride};
+    panel->right = (tare_panel_side){block, product->left.width.kernel * tap_stride, tap_stride, depth_stride};
     panel->right_column_stride = layout->taps * layout->depth;
 }
 
@@ -85,15 +94,18 @@ static void aim_prefetch(const worker *w, int64_t next_panel, int64_t next_k, ta
     int64_t prefetches = tare_prefetches(tare_divide_up(panel->columns, TARE_LANES), w->rows.tile_taps * panel->depth);
     panel->ahead = (uintptr_t)panel; /* with no step, this fetches nothing new */
     panel->ahead_step = 0;
-    if (product->form != TARE_RIGHT_PACKED || prefetches == 0) return;
-    if (w->rows.tile_taps <= layout->taps) {
+    bool widens = product->form == TARE_RIGHT_TO_WIDEN;
+    if ((product->form != TARE_RIGHT_PACKED && !widens) || prefetches == 0) return;
+    if (w->rows.tile_taps <= layout->taps && !widens) {
         panel->ahead = (uintptr_t)panel->right.data + TARE_STREAM_LEAD;
         panel->ahead_step = 2 * TARE_CACHE_LINE;
     } else if (next_panel < w->panels.end) {
         panel_place next = place_of(w->plan, next_panel);
         int64_t elements = tare_least(layout->depth - next_k, layout->depth_block) * layout->taps * next.count;
-        panel->ahead = (uintptr_t)(w->right + tare_layout_offset(layout, next.first, next.count, next_k));
-        panel->ahead_step = tare_ahead_step(elements, prefetches);
+        const int64_t wide = sizeof(float), bytes = widens ? tare_code_bytes(product->compact->code) : wide;
+        const char *packed = widens ? product->compact->packed : (const void *)w->right;
+        panel->ahead = (uintptr_t)(packed + tare_layout_offset(layout, next.first, next.count, next_k) * bytes);
+        panel->ahead_step = tare_ahead_step(elements * bytes / wide, prefetches);
     }
 }
 
@@ -109,7 +121,7 @@ static void run_windows(const worker *w, tare_panel *panel) {
         panel->lines = depth > 0 ? window->lines : 0;
         panel->taps = adjacent ? 1 : window->taps;
         panel->depth = adjacent ? window->taps * depth : depth;
-        if (depth > 0) panel->right.data = right + window->first_tap * panel->right.tap_stride;
+        if (right) panel->right.data = right + window->first_tap * panel->right.tap_stride;
         kernel(panel);
         panel->rows += window->row_count;
     }
@@ -126,7 +138,9 @@ static void run_column_block(const worker *w, tare_range panels) {
                                  .depth_stride = image->channel_stride},
                         .output = product->output,
                         .output_stride = layout->groups * layout->columns,
-                        .group_columns = product->group_columns};
+                        .exact = product->epilogue && product->epilogue->exact,
+                        .group_columns = product->group_columns,
+                        .compact = product->compact};
     for (int64_t k = 0; k == 0 || k < layout->depth; k += layout->depth_block) {
         bool last = k + layout->depth_block >= layout->depth;
         panel.accumulate = k > 0;
@@ -137,9 +151,9 @@ static void run_column_block(const worker *w, tare_range panels) {
             panel.columns = here.count;
             panel.depth = tare_least(layout->depth - k, layout->depth_block);
             panel.left.data = w->left + (here.group * layout->depth + k) * image->channel_stride;
-            if (product->form == TARE_RIGHT_PACKED)
+            if (product->form == TARE_RIGHT_PACKED || product->form == TARE_RIGHT_TO_WIDEN)
                 find_packed_right(w, k, &panel);
-            else
+            else if (product->form != TARE_RIGHT_COMPACT)
                 find_unpacked_right(w, k, &panel);
 
             if (index + 1 < panels.end)

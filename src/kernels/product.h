@@ -2,13 +2,15 @@
 #ifndef TARE_KERNELS_PRODUCT_H
 #define TARE_KERNELS_PRODUCT_H
 
-#include "kernels/pack.h"
+#include "kernels/compact.h"
 #include "kernels/windows.h"
 
 typedef enum tare_right_form {
     TARE_RIGHT_PACKED,   /* `right.data` is in the product's layout */
     TARE_RIGHT_IN_PLACE, /* `right` is a matrix that the kernel reads as it is, but for a last partial vector */
-    TARE_RIGHT_TO_PACK   /* each block of the matrix `right` is packed into the thread's scratch before its use */
+    TARE_RIGHT_TO_PACK,  /* each block of the matrix `right` is packed into the thread's scratch before its use */
+    TARE_RIGHT_TO_WIDEN, /* each block of `compact` is widened into that scratch */
+    TARE_RIGHT_COMPACT   /* the kernel reads `compact` as it is */
 } tare_right_form;
 
 typedef struct tare_product {
@@ -18,6 +20,7 @@ typedef struct tare_product {
     int64_t rows;          /* of each product in the batch */
     tare_image left;
     tare_matrix right;
+    const tare_compact *compact;
     tare_right_form form;
     int batch_rank;
     const tare_batch_axis *batch;

@@ -2,6 +2,7 @@
 #ifndef TARE_KERNELS_TILE_H
 #define TARE_KERNELS_TILE_H
 
+#include "kernels/elements.h"
 #include "kernels/panel.h"
 
 typedef tare_vec tare_sums[TARE_TILE_ROWS][TARE_TILE_VECTORS];
@@ -64,22 +65,42 @@ TARE_INLINE void tare_tile_clamp(tare_tile tile, tare_sums sums, float low, floa
     }
 }
 
-/* Applies what the panel asks for and writes the tile to the output. */
-TARE_INLINE void tare_tile_finish(tare_tile tile, tare_sums sums, const tare_panel *panel) {
+/* Leaves in `sums` the bits of the integers that the output is to hold. */
+TARE_INLINE void tare_tile_add_exactly(tare_tile tile, tare_sums sums, const tare_panel *panel) {
+    TARE_EACH_ROW (r, tile) {
+        const float *row = panel->output + tile.row[r].output * panel->output_stride + tile.column;
+        TARE_EACH_VECTOR (v, tile) {
+            tare_bits before = panel->accumulate ? (tare_bits)tare_tile_load(tile, row, v) : (tare_bits){0};
+            sums[r][v] = (tare_vec)((tare_bits)tare_vec_to_i32(sums[r][v]) + before);
+        }
+    }
+}
+
+TARE_INLINE void tare_tile_store(tare_tile tile, tare_sums sums, const tare_panel *panel) {
     float *output = panel->output;
     int64_t stride = panel->output_stride;
-    if (panel->accumulate) tare_tile_add(tile, sums, output, stride);
+    TARE_EACH_ROW (r, tile) {
+        float *row = output + tile.row[r].output * stride + tile.column;
+        TARE_EACH_VECTOR (v, tile)
+            tare_vec_store(row + v * TARE_LANES, sums[r][v], v < tile.vectors - 1 ? TARE_LANES : tile.last_lanes);
+    }
+}
+
+/* Applies what the panel asks for and writes the tile to the output. */
+TARE_INLINE void tare_tile_finish(tare_tile tile, tare_sums sums, const tare_panel *panel) {
+    if (__builtin_expect(panel->exact, 0)) {
+        tare_tile_add_exactly(tile, sums, panel);
+        tare_tile_store(tile, sums, panel);
+        return;
+    }
+    if (panel->accumulate) tare_tile_add(tile, sums, panel->output, panel->output_stride);
     const tare_epilogue *epilogue = panel->epilogue;
     if (epilogue) {
         if (epilogue->scale || epilogue->bias) tare_tile_scale_and_shift(tile, sums, epilogue);
         if (epilogue->residual) tare_tile_add(tile, sums, epilogue->residual, epilogue->residual_stride);
         tare_tile_clamp(tile, sums, epilogue->low, epilogue->high);
     }
-    TARE_EACH_ROW (r, tile) {
-        float *row = output + tile.row[r].output * stride + tile.column;
-        TARE_EACH_VECTOR (v, tile)
-            tare_vec_store(row + v * TARE_LANES, sums[r][v], v < tile.vectors - 1 ? TARE_LANES : tile.last_lanes);
-    }
+    tare_tile_store(tile, sums, panel);
 }
 
 /* ---- One compiled copy of a tile function for each size ---- */

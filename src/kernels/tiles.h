@@ -30,6 +30,9 @@
 #define TARE_CONV_PACKED_BYTES(groups, input_channels, output_channels, taps)                                          \
     TARE_GEMM_PACKED_BYTES((int64_t)(input_channels) / ((groups) > 0 ? (groups) : 1) * (taps), output_channels)
 
+/* Codes are followed by a panel's row of zeros. */
+#define TARE_COMPACT_PACKED_BYTES(elements, element_bytes) (((elements) + TARE_TILE_COLUMNS) * (element_bytes))
+
 /* Winograd's method has 36 points where the filter has 9 taps. */
 #define TARE_WINOGRAD_PACKED_BYTES(input_channels, output_channels)                                                    \
     TARE_CONV_PACKED_BYTES(1, input_channels, output_channels, 36)

@@ -115,14 +115,40 @@ static int count_scattered(const tare_kernel *k, int axis) {
     return count;
 }
 
+static bool casts_vectors(tare_dtype from, tare_dtype to) {
+    if (from == TARE_I32 || !tare_has_vector_type(from)) return from == TARE_I32 && to == TARE_F32;
+    bool wraps = from != TARE_BOOL && !tare_dtype_is_float(from) && !tare_dtype_is_float(to);
+    return to == TARE_BOOL || (tare_has_float_lanes(to) && !wraps);
+}
+
+/* Integers that are held as floats do not wrap around, so they can only be compared and chosen. */
+static bool maps_vectors(tare_opcode opcode, tare_dtype dtype) {
+    if (dtype == TARE_F32 || dtype == TARE_BOOL) return true;
+    if (dtype == TARE_I32) return opcode == TARE_ADD || opcode == TARE_SUB;
+    bool chooses = opcode == TARE_MIN || opcode == TARE_MAX || opcode == TARE_SELECT;
+    return tare_has_float_lanes(dtype) && (chooses || tare_opcode_compares(opcode));
+}
+
+static bool has_vector_form(const tare_kernel *k, const tare_expression *e, int axis) {
+    switch (e->kind) {
+    case TARE_EXPRESSION_LOAD: return tare_moves_as_vector(e->dtype, k->accesses.items[e->access].strides[axis]);
+    case TARE_EXPRESSION_MAP: {
+        tare_dtype dtype = k->expressions.items[e->operands[e->operand_count - 1]].dtype;
+        return e->opcode == TARE_CAST ? casts_vectors(dtype, e->dtype) : maps_vectors(e->opcode, dtype);
+    }
+    case TARE_EXPRESSION_REDUCE:
+    case TARE_EXPRESSION_SCAN: return tare_has_float_lanes(e->dtype) && maps_vectors(e->opcode, e->dtype);
+    default: return false;
+    }
+}
+
 /* Marks what differs between lanes along `axis`. Fails if vectors cannot be used there, or would gain nothing. */
 static bool mark_vectors(tare_kernel *k, int axis) {
     bool along_row = axis >= k->parallel_rank, possible = !k->serial, any_by_lane = false, any_arithmetic = false;
     for (int i = 0; i < k->expressions.count; i++) {
         tare_expression *e = &k->expressions.items[i];
         bool reduces = e->kind == TARE_EXPRESSION_REDUCE, scans = e->kind == TARE_EXPRESSION_SCAN;
-        bool plain =
-            reduces || scans ? e->dtype == TARE_F32 : tare_has_vector_type(e->dtype) && e->kind != TARE_EXPRESSION_SIZE;
+        bool plain = has_vector_form(k, e, axis);
         bool varies = moves_along(k, e->access, axis) || (reduces && along_row);
         for (int j = 0; j < e->operand_count; j++) {
             const tare_expression *operand = &k->expressions.items[e->operands[j]];

@@ -70,9 +70,19 @@ typedef struct tare_kernel {
     TARE_LIST(tare_stage) stages;
 } tare_kernel;
 
+/* Numbers of 8 and 16 bits are floats while they are in a vector. */
+static inline bool tare_has_float_lanes(tare_dtype dtype) {
+    return dtype == TARE_F32 || (dtype != TARE_BOOL && tare_dtype_info(dtype)->size <= 2);
+}
+
 /* Whether lanes of this dtype are held in a vector register, and not in an array. */
 static inline bool tare_has_vector_type(tare_dtype dtype) {
-    return dtype == TARE_F32 || dtype == TARE_BOOL;
+    return tare_has_float_lanes(dtype) || dtype == TARE_I32 || dtype == TARE_BOOL;
+}
+
+/* Whether a vector of this dtype is loaded and stored as one, with this stride. */
+static inline bool tare_moves_as_vector(tare_dtype dtype, tare_dim stride) {
+    return dtype == TARE_F32 || dtype == TARE_BOOL || (tare_has_vector_type(dtype) && tare_dim_is(stride, 1));
 }
 
 /* Whether a copy with these strides is done in squares, and not by the usual loops. If so, `axes` are those along which

@@ -42,7 +42,7 @@ static tare_access take_term(tare_lowering *l, epilogue *e, tare_epilogue_role r
     static const tare_opcode opcodes[TARE_ROLE_COUNT] = {TARE_MUL, TARE_ADD, TARE_ADD, TARE_MAX, TARE_MIN};
     const tare_access none = {.buffer = TARE_NONE};
     int position = 0, index = only_reader(l, e, &position);
-    if (index == TARE_NONE) return none;
+    if (index == TARE_NONE || e->product->dtype != TARE_F32) return none;
     tare_value reader = e->rest.items[index];
     if (reader->op != TARE_OP_MAP || reader->attributes.opcode != opcodes[role]) return none;
 
@@ -60,7 +60,8 @@ static tare_access take_term(tare_lowering *l, epilogue *e, tare_epilogue_role r
 static int product_buffer(tare_lowering *l, const epilogue *e) {
     for (int i = 0; !l->fusion.escapes[e->product->id] && i < e->rest.count; i++) {
         tare_value result = e->rest.items[i];
-        if (!l->fusion.escapes[result->id] || result->dtype != TARE_F32 || l->fusion.home[result->id]) continue;
+        if (!l->fusion.escapes[result->id] || result->dtype != e->product->dtype || l->fusion.home[result->id])
+            continue;
         l->buffer_of[e->product->id] = tare_lower_buffer(l, result);
         break;
     }

@@ -34,10 +34,10 @@ static tare_value sink_through_pad(tare_builder *b, tare_value node, const tare_
 }
 
 /* A product with one matrix treats all rows alike, so their order can wait. */
-static tare_value sink_through_matmul(tare_builder *b, tare_value left, tare_value right) {
+static tare_value sink_through_matmul(tare_builder *b, tare_value node, tare_value left, tare_value right) {
     int last = left->shape.rank - 1;
     if (left->op != TARE_OP_PERMUTE || left->attributes.order[last] != last || right->shape.rank != 2) return NULL;
-    return tare_permute(b, tare_matmul(b, left->operands[0], right), left->attributes.order);
+    return tare_permute(b, tare_rebuild(b, node, (tare_value[]){left->operands[0], right}), left->attributes.order);
 }
 
 /* What a convolution leaves behind. The next one will want it undone, even at the price of a strided read. */
@@ -72,7 +72,7 @@ static tare_value sink(tare_rewriter *r, tare_value node, const tare_value *oper
 
     switch (node->op) {
     case TARE_OP_PAD: return sink_through_pad(r->builder, node, operands);
-    case TARE_OP_MATMUL: return sink_through_matmul(r->builder, operands[0], operands[1]);
+    case TARE_OP_MATMUL: return sink_through_matmul(r->builder, node, operands[0], operands[1]);
     case TARE_OP_MAP:
     case TARE_OP_SLICE:
     case TARE_OP_UNFOLD:

@@ -16,7 +16,8 @@ const tare_graph *tare_sink_permutes(const tare_graph *graph);
 /* Packs the filters of the convolutions that are faster by Winograd's method. It may be left out. */
 const tare_graph *tare_choose_winograd(const tare_graph *graph);
 
-/* Packs each other filter, and each right side of a matmul that depends on weights alone. */
+/* Packs each other filter, and each right side of a matmul that depends on weights alone. Products and
+ * lookups of 8-bit and 16-bit weights then read those in their own type. */
 const tare_graph *tare_insert_packs(const tare_graph *graph);
 
 typedef struct tare_slot_source {
@@ -34,6 +35,9 @@ typedef struct tare_split {
 tare_split tare_split_fold(const tare_graph *graph);
 
 /* For each node, whether it depends on no input and no symbol. */
+const bool *tare_find_fixed(const tare_graph *graph);
+
+/* For each node, whether a slot may hold it: it is fixed, and no wide form of weights that are to stay small. */
 const bool *tare_find_foldable(const tare_graph *graph);
 
 #endif

@@ -207,14 +207,14 @@ static tare_value with_own_padding(tare_builder *b, tare_value conv, const tare_
     if (image->shape.dims[0] != pad->shape.dims[0] || image->shape.dims[3] != pad->shape.dims[3]) return NULL;
 
     tare_dim after[TARE_MAX_RANK];
-    tare_window windows[2];
+    tare_node padded = *conv;
+    tare_window *windows = padded.attributes.windows;
     tare_pad_after(b->dims, pad, after);
     for (int i = 0; i < 2; i++) {
-        windows[i] = conv->attributes.windows[i];
         windows[i].pad_before = tare_dim_add(b->dims, windows[i].pad_before, pad->attributes.before[1 + i]);
         windows[i].pad_after = tare_dim_add(b->dims, windows[i].pad_after, after[1 + i]);
     }
-    return tare_conv(b, image, operands[1], conv->attributes.groups, windows);
+    return tare_rebuild(b, &padded, (tare_value[]){image, operands[1]});
 }
 
 static tare_value simplify(tare_rewriter *r, tare_value node, const tare_value *operands) {

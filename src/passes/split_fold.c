@@ -1,40 +1,50 @@
 #include <stdlib.h>
 
 #include "ir/rewrite.h"
+#include "passes/compact.h"
 #include "passes/passes.h"
 
-const bool *tare_find_foldable(const tare_graph *graph) {
-    bool *foldable = TARE_NEW(graph->dims->arena, bool, graph->nodes.count);
+const bool *tare_find_fixed(const tare_graph *graph) {
+    bool *fixed = TARE_NEW(graph->dims->arena, bool, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
         tare_value node = graph->nodes.items[id];
-        foldable[id] = node->op != TARE_OP_INPUT && node->op != TARE_OP_DIM && node->op != TARE_OP_CELL &&
-                       !tare_op_is_statement(node->op) && tare_shape_static_count(&node->shape) >= 0 &&
-                       tare_has_constant_attributes(node);
+        fixed[id] = node->op != TARE_OP_INPUT && node->op != TARE_OP_DIM && node->op != TARE_OP_CELL &&
+                    !tare_op_is_statement(node->op) && tare_shape_static_count(&node->shape) >= 0 &&
+                    tare_has_constant_attributes(node);
         for (int i = 0; i < node->operand_count; i++)
-            foldable[id] = foldable[id] && foldable[node->operands[i]->id];
+            fixed[id] = fixed[id] && fixed[node->operands[i]->id];
     }
+    return fixed;
+}
+
+const bool *tare_find_foldable(const tare_graph *graph) {
+    const bool *fixed = tare_find_fixed(graph), *widened = tare_find_widened(graph);
+    bool *foldable = TARE_NEW(graph->dims->arena, bool, graph->nodes.count);
+    for (int id = 0; id < graph->nodes.count; id++)
+        foldable[id] = fixed[id] && !widened[id];
     return foldable;
 }
 
 /* Views stay in the run, where they are free, but for a permute, which would make every run read with a stride. */
-static void mark_slot(bool *is_slot, tare_value x) {
-    while (tare_op_is_view(x->op) && x->op != TARE_OP_PERMUTE)
+static void mark_slot(bool *is_slot, const bool *foldable, tare_value x) {
+    while (tare_op_is_view(x->op) && x->op != TARE_OP_PERMUTE && foldable[x->operands[0]->id])
         x = x->operands[0];
     is_slot[x->id] = x->op != TARE_OP_CONST && x->op != TARE_OP_IOTA;
 }
 
+/* Backwards from the outputs, since a node that no slot may hold can still be a step on the way to one. */
 static bool *find_slots(const tare_graph *graph) {
     const bool *foldable = tare_find_foldable(graph);
-    const int *uses = tare_graph_uses(graph);
     bool *is_slot = TARE_NEW(graph->dims->arena, bool, graph->nodes.count);
-    for (int id = 0; id < graph->nodes.count; id++) {
+    bool *wanted = TARE_NEW(graph->dims->arena, bool, graph->nodes.count);
+    for (int i = 0; i < graph->outputs.count; i++)
+        wanted[graph->outputs.items[i].value->id] = true;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
         tare_value node = graph->nodes.items[id];
-        for (int i = 0; uses[id] > 0 && !foldable[id] && i < node->operand_count; i++) {
-            if (foldable[node->operands[i]->id]) mark_slot(is_slot, node->operands[i]);
-        }
-    }
-    for (int i = 0; i < graph->outputs.count; i++) {
-        if (foldable[graph->outputs.items[i].value->id]) mark_slot(is_slot, graph->outputs.items[i].value);
+        if (!wanted[id] && !tare_op_is_statement(node->op)) continue;
+        if (foldable[id]) mark_slot(is_slot, foldable, node);
+        for (int i = 0; !foldable[id] && i < node->operand_count; i++)
+            wanted[node->operands[i]->id] = true;
     }
     return is_slot;
 }

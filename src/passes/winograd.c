@@ -44,7 +44,7 @@ static bool winograd_pays(const choosing *c, tare_value conv) {
 
 static tare_value choose(tare_rewriter *r, tare_value node, const tare_value *operands) {
     const choosing *c = r->context;
-    if (node->op != TARE_OP_CONV || !c->foldable[node->operands[1]->id]) return NULL;
+    if (node->op != TARE_OP_CONV || node->dtype != TARE_F32 || !c->foldable[node->operands[1]->id]) return NULL;
     if (!has_winograd_form(node) || !winograd_pays(c, node)) return NULL;
     tare_value filter = tare_pack(r->builder, operands[1], TARE_PACKED_WINOGRAD, 1);
     return tare_rebuild(r->builder, node, (tare_value[]){operands[0], filter});

@@ -48,6 +48,25 @@ static void run_winograd(const void *argument, int32_t threads, float *output, c
     test_call_destroy(&call);
 }
 
+/* The filter's elements are codes with a zero point of 3 and a scale of 1 / 128. */
+static void run_compact(const void *argument, int32_t threads, float *output, const tare_epilogue *epilogue) {
+    const operands *o = argument;
+    const tare_conv_shape *s = &o->shape;
+    int64_t taps = s->height.kernel * s->width.kernel,
+            count = s->output_channels * s->input_channels / s->groups * taps;
+    test_call call = test_call_create(threads, tare_compact_conv_scratch(*s, threads));
+    int8_t *codes = poisoned(count), *packed = poisoned(TARE_COMPACT_PACKED_BYTES(count, 1));
+    for (int64_t i = 0; i < count; i++)
+        codes[i] = (int8_t)(o->filter[i] * 128 + 3);
+    tare_compact_conv_pack(&call.call, s->groups, s->input_channels, s->output_channels, taps, codes, 1, packed);
+    const float zero = 3, scale = 1.0F / 128;
+    tare_compact filter = {packed, TARE_CODE_I8, s->input_channels + 1, {&zero, 0, 0}, {&scale, 0, 0}};
+    tare_compact_conv(&call.call, *s, o->image, &filter, output, epilogue);
+    free(codes);
+    free(packed);
+    test_call_destroy(&call);
+}
+
 /* The input that a tap reads, or -1 in the padding. */
 static int64_t input_at(const tare_conv_axis *a, int64_t output, int64_t tap) {
     int64_t input = output * a->stride - a->pad_before + tap * a->dilation;
@@ -71,10 +90,15 @@ static void add_pixel(product_case *product, const operands *o, int64_t row) {
     }
 }
 
-static void check_by(tare_conv_shape s, bool winograd) {
+typedef enum method { DIRECT, WINOGRAD, COMPACT } method;
+
+static void check_by(tare_conv_shape s, method by) {
     operands o = {.shape = s};
     o.image = random_floats(s.batch * s.height.input * s.width.input * s.input_channels);
-    o.filter = random_floats(s.output_channels * s.input_channels / s.groups * s.height.kernel * s.width.kernel);
+    int64_t weights = s.output_channels * s.input_channels / s.groups * s.height.kernel * s.width.kernel;
+    o.filter = random_floats(weights);
+    for (int64_t i = 0; by == COMPACT && i < weights; i++)
+        o.filter[i] = roundf(o.filter[i] * 120) / 128;
     product_case product = product_case_create(s.batch * s.height.output * s.width.output, s.output_channels);
     snprintf(product.name, sizeof product.name, "%ld x %ld x %ld, %ld to %ld channels in %ld groups, filter %ld x %ld",
              s.batch, s.height.input, s.width.input, s.input_channels, s.output_channels, s.groups, s.height.kernel,
@@ -83,9 +107,9 @@ static void check_by(tare_conv_shape s, bool winograd) {
         add_pixel(&product, &o, row);
     /* An output of Winograd's is rounded in proportion to the 36 inputs of its patch, whatever its own terms are. */
     const double mean_term = 0.25;
-    for (int64_t i = 0; winograd && i < product.rows * product.columns; i++)
+    for (int64_t i = 0; by == WINOGRAD && i < product.rows * product.columns; i++)
         product.magnitudes[i] = 36 * (double)s.input_channels * mean_term;
-    product.run = winograd ? run_winograd : run;
+    product.run = by == WINOGRAD ? run_winograd : by == COMPACT ? run_compact : run;
     product.operands = &o;
     check_product(&product);
     free(o.image);
@@ -93,7 +117,8 @@ static void check_by(tare_conv_shape s, bool winograd) {
 }
 
 static void check(tare_conv_shape s) {
-    check_by(s, false);
+    check_by(s, DIRECT);
+    if (s.input_channels > 0 && random_between(0, 2) == 0) check_by(s, COMPACT);
 }
 
 static void layers_of_real_networks(void **state) {
@@ -149,15 +174,15 @@ static void random_geometry(void **state) {
 
 static void winograd_on_any_image(void **state) {
     (void)state;
-    check_by((tare_conv_shape){1, 1, 70, 150, same(14, 3, 1), same(13, 3, 1)}, true); /* several panels */
-    check_by((tare_conv_shape){2, 1, 32, 16, same(21, 3, 1), same(30, 3, 1)}, true);  /* several blocks */
+    check_by((tare_conv_shape){1, 1, 70, 150, same(14, 3, 1), same(13, 3, 1)}, WINOGRAD); /* several panels */
+    check_by((tare_conv_shape){2, 1, 32, 16, same(21, 3, 1), same(30, 3, 1)}, WINOGRAD);  /* several blocks */
     for (int i = 0; i < 60; i++) {
         tare_conv_shape shape = {.batch = i % 20 ? random_between(1, 3) : 0, .groups = 1};
         shape.input_channels = random_between(16, 35);
         shape.output_channels = random_between(1, 35);
         shape.height = axis(random_between(0, 11), 3, 1, 1, random_between(0, 4), random_between(0, 2));
         shape.width = axis(random_between(0, 11), 3, 1, 1, random_between(0, 2), random_between(0, 4));
-        check_by(shape, true);
+        check_by(shape, WINOGRAD);
     }
 }
 
