@@ -16,13 +16,35 @@ static tare_dim_range *parse_dims(PyObject *dims) {
     return ranges;
 }
 
+static PyObject *compile_with_fixed(const char *onnx_path, const char *artifact_path, tare_compile_options options,
+                                    const held_tensors *held) {
+    tare_fixed_input *fixed = PyMem_New(tare_fixed_input, held->count);
+    if (!fixed) return PyErr_NoMemory();
+    for (size_t i = 0; i < held->count; i++) {
+        const tare_tensor *tensor = &held->tensors[i];
+        if (!PyBuffer_IsContiguous(&held->views[i], 'C')) {
+            PyMem_Free(fixed);
+            return raise_invalid("input \"%s\" must be contiguous to be compiled in", tensor->name);
+        }
+        fixed[i] = (tare_fixed_input){tensor->name, tensor->dtype, tensor->rank, tensor->shape, tensor->data};
+    }
+    options.fixed_inputs = fixed;
+    options.fixed_input_count = held->count;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    tare_status status = tare_compile_onnx(onnx_path, artifact_path, &options);
+    PyEval_RestoreThread(thread);
+    PyMem_Free(fixed);
+    return status == TARE_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
 PyObject *compile_onnx(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *onnx_path, *artifact_path;
-    PyObject *dims;
+    PyObject *dims, *fixed = NULL;
     int winograd;
     tare_compile_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "yyO!spO&", &onnx_path, &artifact_path, &PyTuple_Type, &dims, &options.target,
-                          &winograd, convert_ledger, &options.ledger)) {
+    if (!PyArg_ParseTuple(arguments, "yyO!spO&|O", &onnx_path, &artifact_path, &PyTuple_Type, &dims, &options.target,
+                          &winograd, convert_ledger, &options.ledger, &fixed)) {
         return NULL;
     }
     tare_dim_range *ranges = parse_dims(dims);
@@ -31,11 +53,14 @@ PyObject *compile_onnx(PyObject *Py_UNUSED(module), PyObject *arguments) {
     options.dims = ranges;
     options.dim_count = (size_t)PyTuple_Size(dims);
 
-    PyThreadState *thread = PyEval_SaveThread();
-    tare_status status = tare_compile_onnx(onnx_path, artifact_path, &options);
-    PyEval_RestoreThread(thread);
+    held_tensors held = {0};
+    PyObject *result = NULL;
+    if (!fixed || hold_tensors(fixed, "input", &held)) {
+        result = compile_with_fixed(onnx_path, artifact_path, options, &held);
+        release_tensors(&held);
+    }
     PyMem_Free(ranges);
-    return status == TARE_OK ? Py_NewRef(Py_None) : raise_status(status);
+    return result;
 }
 
 PyObject *model_extract_weights(PyObject *self, PyObject *arguments) {

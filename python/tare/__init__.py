@@ -1,5 +1,8 @@
 """Tare compiles neural networks to native code, and serves them while their weights are replaced."""
 
+import importlib
+from types import ModuleType
+
 from tare._compile import compile
 from tare._error import Error
 from tare._ledger import Ledger, Memory, live_bytes
@@ -21,3 +24,9 @@ __all__ = [
     "live_bytes",
     "load",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "onnx_backend":  # on first use, since it imports onnx
+        return importlib.import_module("tare.onnx_backend")
+    raise AttributeError(f"module 'tare' has no attribute {name!r}")

@@ -46,6 +46,7 @@ def compile_onnx(
     target: str,
     winograd: bool,
     ledger: Ledger | None,
+    fixed: Mapping[str, Any] = ...,
     /,
 ) -> None: ...
 def create_ledger(parent: Ledger | None, name: bytes, limit: int, /) -> Ledger: ...
