@@ -61,7 +61,9 @@ def _build(content: bytes, fixed: _Arrays, threads: int | None) -> Model:
         with open(source, "wb") as file:
             file.write(content)
         try:
-            _native.compile_onnx(os.fsencode(source), os.fsencode(artifact), (), "native", True, current_ledger(), fixed)
+            _native.compile_onnx(
+                os.fsencode(source), os.fsencode(artifact), (), "native", True, current_ledger(), fixed
+            )
         except Error as error:
             raise Error(str(error).replace(f'"{source}"', "the model"), error.status) from None
         return load(artifact, threads=threads)

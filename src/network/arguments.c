@@ -183,7 +183,7 @@ static tare_sliding read_sliding(const reader *r, const tare_argument *argument)
 static tare_resampling read_resampling(const reader *r, const tare_argument *argument) {
     read_count(r, argument, 5, 5);
     const tare_argument *fields = argument->items;
-    tare_resampling resampling;
+    tare_resampling resampling = {0};
     resampling.interpolation = read_word(r, &fields[0], "nearest linear cubic ");
     resampling.sampling =
         read_word(r, &fields[1], "centers centers_or_first centers_symmetric corners starts shifted_starts ");

@@ -3,11 +3,14 @@
 
 #include "onnx/decoder.h"
 
-enum { MODEL_GRAPH = 7, MODEL_OPSET_IMPORT = 8 };
+enum { MODEL_GRAPH = 7, MODEL_OPSET_IMPORT = 8, MODEL_FUNCTION = 25 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE_INITIALIZER = 15 };
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_ATTRIBUTE = 5, NODE_DOMAIN = 7 };
-enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_TYPE = 20 };
+enum { NODE_OVERLOAD = 8 };
+enum { FUNCTION_NAME = 1, FUNCTION_INPUT = 4, FUNCTION_OUTPUT = 5, FUNCTION_NODE = 7, FUNCTION_OPSET_IMPORT = 9 };
+enum { FUNCTION_DOMAIN = 10, FUNCTION_DEFAULT = 11, FUNCTION_OVERLOAD = 13 };
+enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_TYPE = 20, ATTRIBUTE_REFERENCE = 21 };
 enum { VALUE_NAME = 1, VALUE_TYPE = 2, TYPE_TENSOR = 1, TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2 };
 enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_PARAM = 2 };
 
@@ -55,10 +58,12 @@ static tare_onnx_attribute decode_attribute(tare_onnx_decoder *decoder, tare_pro
         switch (field.number) {
         case ATTRIBUTE_NAME: attribute.name = tare_onnx_field_text(decoder, &field); break;
         case ATTRIBUTE_TYPE: attribute.type = tare_onnx_field_integer(decoder, &field); break;
+        case ATTRIBUTE_REFERENCE: attribute.reference = tare_onnx_field_text(decoder, &field); break;
         default: decode_attribute_value(decoder, &field, &attribute);
         }
     }
-    if ((attribute.type == TARE_ONNX_TENSOR && !attribute.tensor) ||
+    if (attribute.reference && !*attribute.reference) attribute.reference = NULL;
+    if (attribute.reference || (attribute.type == TARE_ONNX_TENSOR && !attribute.tensor) ||
         (attribute.type == TARE_ONNX_GRAPH && !attribute.graph))
         attribute.type = 0;
     return attribute;
@@ -75,6 +80,7 @@ static tare_onnx_node *decode_node(tare_onnx_decoder *decoder, tare_protobuf mes
         case NODE_NAME: node->name = tare_onnx_field_text(decoder, &field); break;
         case NODE_OP_TYPE: node->op = tare_onnx_field_text(decoder, &field); break;
         case NODE_DOMAIN: domain = tare_onnx_field_text(decoder, &field); break;
+        case NODE_OVERLOAD: node->overload = tare_onnx_field_text(decoder, &field); break;
         case NODE_ATTRIBUTE:
             TARE_PUSH(arena, &node->attributes, decode_attribute(decoder, tare_onnx_field_message(decoder, &field)));
             break;
@@ -154,14 +160,41 @@ static tare_onnx_graph *decode_graph(tare_onnx_decoder *decoder, tare_protobuf m
     return graph;
 }
 
-static void decode_opset(tare_onnx_decoder *decoder, tare_protobuf message) {
+static void decode_opset(tare_onnx_decoder *decoder, tare_protobuf message, int64_t *opset) {
     const char *domain = "";
     int64_t version = 0;
     for (tare_protobuf_field field; tare_onnx_next_field(decoder, &message, &field);) {
         if (field.number == OPSET_DOMAIN) domain = tare_onnx_field_text(decoder, &field);
         if (field.number == OPSET_VERSION) version = tare_onnx_field_integer(decoder, &field);
     }
-    if (is_standard_domain(domain)) decoder->proto.opset = version;
+    if (is_standard_domain(domain)) *opset = version;
+}
+
+static tare_onnx_function decode_function(tare_onnx_decoder *decoder, tare_protobuf message) {
+    tare_arena *arena = decoder->arena;
+    tare_onnx_function function = {.op = ""};
+    const char *domain = "";
+    for (tare_protobuf_field field; tare_onnx_next_field(decoder, &message, &field);) {
+        switch (field.number) {
+        case FUNCTION_NAME: function.op = tare_onnx_field_text(decoder, &field); break;
+        case FUNCTION_DOMAIN: domain = tare_onnx_field_text(decoder, &field); break;
+        case FUNCTION_OVERLOAD: function.overload = tare_onnx_field_text(decoder, &field); break;
+        case FUNCTION_INPUT: TARE_PUSH(arena, &function.inputs, tare_onnx_field_text(decoder, &field)); break;
+        case FUNCTION_OUTPUT: TARE_PUSH(arena, &function.outputs, tare_onnx_field_text(decoder, &field)); break;
+        case FUNCTION_OPSET_IMPORT:
+            decode_opset(decoder, tare_onnx_field_message(decoder, &field), &function.opset);
+            break;
+        case FUNCTION_NODE:
+            TARE_PUSH(arena, &function.body.nodes, decode_node(decoder, tare_onnx_field_message(decoder, &field)));
+            break;
+        case FUNCTION_DEFAULT:
+            TARE_PUSH(arena, &function.defaults, decode_attribute(decoder, tare_onnx_field_message(decoder, &field)));
+            break;
+        default: break;
+        }
+    }
+    if (!is_standard_domain(domain)) function.op = tare_arena_format(arena, "%s.%s", domain, function.op);
+    return function;
 }
 
 static void decode_model(tare_onnx_decoder *decoder) {
@@ -169,7 +202,11 @@ static void decode_model(tare_onnx_decoder *decoder) {
     bool has_opset = false;
     for (tare_protobuf_field field; tare_onnx_next_field(decoder, &message, &field);) {
         if (field.number == MODEL_GRAPH) graph = tare_onnx_field_message(decoder, &field);
-        if (field.number == MODEL_OPSET_IMPORT) decode_opset(decoder, tare_onnx_field_message(decoder, &field));
+        if (field.number == MODEL_OPSET_IMPORT)
+            decode_opset(decoder, tare_onnx_field_message(decoder, &field), &decoder->proto.opset);
+        if (field.number == MODEL_FUNCTION)
+            TARE_PUSH(decoder->arena, &decoder->proto.functions,
+                      decode_function(decoder, tare_onnx_field_message(decoder, &field)));
         has_opset = has_opset || field.number == MODEL_OPSET_IMPORT;
     }
     if (!graph.next || !has_opset)

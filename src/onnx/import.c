@@ -1,19 +1,6 @@
 #include "onnx/import.h"
 
-#include <inttypes.h>
-
 #include "onnx/importer.h"
-
-/* Before 7, ops broadcast by other rules. A newer opset than the last may give an op another meaning. */
-enum { FIRST_OPSET = 7, LAST_OPSET = 29 };
-
-static void check_opset(const tare_onnx_proto *proto) {
-    if (proto->opset >= FIRST_OPSET && proto->opset <= LAST_OPSET) return;
-    tare_raise(TARE_UNSUPPORTED,
-               "\"%s\" uses opset %" PRId64 ", and only %d to %d are supported; export it with one of those, or "
-               "convert it with onnx.version_converter",
-               proto->files.items[0], proto->opset, FIRST_OPSET, LAST_OPSET);
-}
 
 static void import_main_graph(void *context) {
     tare_onnx_importer *importer = context;
@@ -44,9 +31,9 @@ tare_onnx_model tare_onnx_import(tare_arena *arena, const char *path, const tare
     importer->proto = tare_onnx_decode(arena, path);
 
     tare_onnx_register_ops(importer);
+    tare_onnx_inline_functions(importer);
     tare_onnx_analyze(importer, options);
     tare_onnx_refuse_unsupported_ops(importer);
-    check_opset(&importer->proto);
     const char *structure = tare_onnx_structure(importer);
 
     tare_onnx_bind_initializers(importer, importer->proto.graph);

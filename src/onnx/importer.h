@@ -15,7 +15,7 @@ typedef struct tare_onnx_binding {
     const tare_value_list *sequence;
 } tare_onnx_binding;
 
-/* Each table is keyed by name. ONNX lets no subgraph hide an outer name, so one table serves all scopes. */
+/* Tables are keyed by name. ONNX lets no subgraph hide an outer name, so one table serves all scopes. */
 typedef struct tare_onnx_importer {
     tare_arena *arena;
     tare_builder *b;
@@ -24,6 +24,7 @@ typedef struct tare_onnx_importer {
     tare_table used;    /* the values that the outputs depend on */
     tare_table varying; /* those whose elements depend on the elements of the model's inputs */
     tare_table needed;  /* those whose elements are needed while compiling */
+    tare_table rounded; /* by id: the 16-bit results of nodes, and the f32 that each is the rounding of */
     tare_table bindings, weight_names;
     TARE_LIST(const tare_onnx_tensor *) weights;
     const tare_onnx_node *node; /* the one being imported, for messages */
@@ -44,6 +45,10 @@ void tare_onnx_register_ops(tare_onnx_importer *importer);
 
 /* Raises one message that lists them all. */
 void tare_onnx_refuse_unsupported_ops(const tare_onnx_importer *importer);
+
+/* ---- functions.c ---- */
+
+void tare_onnx_inline_functions(tare_onnx_importer *importer);
 
 /* ---- analyze.c ---- */
 

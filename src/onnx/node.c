@@ -1,5 +1,10 @@
 /* What is done alike for every node, before and after its op's function. */
+#include <inttypes.h>
+
 #include "onnx/op.h"
+
+/* A newer opset may give an op another meaning. */
+enum { LAST_OPSET = 29 };
 
 static bool is_storage_only(tare_dtype dtype) {
     return dtype == TARE_F16 || dtype == TARE_BF16;
@@ -7,7 +12,21 @@ static bool is_storage_only(tare_dtype dtype) {
 
 tare_value tare_onnx_narrow(const tare_onnx_call *call, tare_value value) {
     bool widened = is_storage_only(call->storage) && value->dtype == TARE_F32;
-    return widened ? tare_cast(call->b, value, call->storage) : value;
+    if (!widened) return value;
+    tare_value narrow = tare_cast(call->b, value, call->storage);
+    bool is_rounding = narrow->op == TARE_OP_MAP && narrow->operands[0] == value;
+    if (is_rounding) tare_table_set(call->b->arena, &call->importer->rounded, &narrow->id, sizeof narrow->id, value);
+    return narrow;
+}
+
+tare_value tare_onnx_unrounded(const tare_onnx_call *call, tare_value value) {
+    return tare_table_find(&call->importer->rounded, &value->id, sizeof value->id);
+}
+
+/* A result that goes straight into more arithmetic is not rounded on the way, as in ONNX Runtime. */
+static tare_value widen(const tare_onnx_call *call, tare_value value) {
+    tare_value exact = tare_onnx_unrounded(call, value);
+    return exact ? exact : tare_cast(call->b, value, TARE_F32);
 }
 
 bool tare_onnx_wants_output(const tare_onnx_call *call, int index) {
@@ -29,8 +48,7 @@ static void fetch_input(tare_onnx_call *call, const tare_onnx_op *op, int index)
     } else {
         tare_value value = tare_onnx_value(call->importer, name);
         if (index == 0) call->storage = value->dtype;
-        bool widen = is_storage_only(value->dtype) && !op->any_dtype;
-        call->inputs[index] = widen ? tare_cast(call->b, value, TARE_F32) : value;
+        call->inputs[index] = is_storage_only(value->dtype) && !op->any_dtype ? widen(call, value) : value;
     }
 }
 
@@ -55,13 +73,24 @@ static void bind_outputs(const tare_onnx_call *call) {
     }
 }
 
+static int opset_of(const tare_onnx_importer *importer, const tare_onnx_node *node) {
+    int64_t opset = node->opset ? node->opset : importer->proto.opset;
+    if (opset >= 1 && opset <= LAST_OPSET) return (int)opset;
+    bool is_own = strchr(node->op, '.') || strcmp(node->op, "Identity") == 0;
+    if (opset == 0 && is_own) return LAST_OPSET;
+    tare_raise(TARE_UNSUPPORTED,
+               "the model uses opset %" PRId64 ", and only 1 to %d are supported; export it with one of those, or "
+               "convert it with onnx.version_converter",
+               opset, LAST_OPSET);
+}
+
 static void import_node(tare_onnx_importer *importer, const tare_onnx_node *node) {
     const tare_onnx_op *op = tare_onnx_find(&importer->ops, node->op);
     tare_onnx_call call = {
         .b = importer->b,
         .importer = importer,
         .node = node,
-        .opset = (int)importer->proto.opset,
+        .opset = opset_of(importer, node),
         .variant = op->variant,
         .input_count = node->inputs.count,
         .outputs = TARE_NEW(importer->arena, tare_onnx_binding, node->outputs.count),

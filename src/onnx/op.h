@@ -51,6 +51,9 @@ extern const tare_onnx_op tare_onnx_activation_ops[], tare_onnx_attention_ops[],
     tare_onnx_recurrent_ops[], tare_onnx_reduction_ops[], tare_onnx_search_ops[], tare_onnx_resize_ops[],
     tare_onnx_shape_ops[], tare_onnx_slice_ops[], tare_onnx_window_ops[];
 
+extern const tare_onnx_op tare_onnx_fused_ops[], tare_onnx_loss_ops[], tare_onnx_signal_ops[], tare_onnx_state_ops[],
+    tare_onnx_warp_ops[];
+
 /* ---- Outputs (node.c) ---- */
 
 /* Whether anything uses it. */
@@ -61,6 +64,9 @@ void tare_onnx_set_output(tare_onnx_call *call, int index, tare_value value);
 
 /* Back to the first input's dtype, if that was widened to f32 and `value` is f32. */
 tare_value tare_onnx_narrow(const tare_onnx_call *call, tare_value value);
+
+/* The f32 that tare_onnx_narrow made `value` of, or null. */
+tare_value tare_onnx_unrounded(const tare_onnx_call *call, tare_value value);
 
 /* ---- Attributes (attribute.c). Each raises if the attribute has another type. ---- */
 

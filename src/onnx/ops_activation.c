@@ -13,7 +13,11 @@ static tare_value leaky_relu(tare_onnx_call *call) {
 }
 
 static tare_value parametric_relu(tare_onnx_call *call) {
-    return tare_leaky_relu(call->b, call->inputs[0], call->inputs[1]);
+    tare_value x = call->inputs[0], slope = call->inputs[1];
+    /* Before opset 7, a vector has a slope for each channel. */
+    if (call->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 2)
+        slope = tare_align(call->b, slope, 1, x->shape.rank);
+    return tare_leaky_relu(call->b, x, slope);
 }
 
 static tare_value thresholded_relu(tare_onnx_call *call) {
@@ -33,8 +37,9 @@ static tare_value celu(tare_onnx_call *call) {
 }
 
 static tare_value selu(tare_onnx_call *call) {
-    tare_value curve = tare_elu(call->b, call->inputs[0], tare_onnx_real(call, "alpha", 1.6732632F), 1);
-    return tare_scale(call->b, curve, tare_onnx_real(call, "gamma", 1.050701F));
+    tare_value curve =
+        tare_elu(call->b, call->inputs[0], tare_onnx_real(call, "alpha", call->opset < 6 ? 1.6732F : 1.6732632F), 1);
+    return tare_scale(call->b, curve, tare_onnx_real(call, "gamma", call->opset < 6 ? 1.0507F : 1.050701F));
 }
 
 static tare_value sigmoid(tare_onnx_call *call) {

@@ -2,9 +2,10 @@
 #include <math.h>
 
 #include "onnx/op.h"
-#include "ops/arithmetic.h"
 #include "ops/attention.h"
 #include "ops/index.h"
+#include "ops/linear.h"
+#include "ops/reduction.h"
 #include "ops/slice.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
@@ -78,14 +79,23 @@ static double score_scale(tare_onnx_call *call, tare_value query) {
     return 1 / sqrt((double)tare_size_constant(call->b, query->shape.dims[SIZE_AXIS], "the size of a head"));
 }
 
+/* For a softmax in f64, all is computed in f64. Returns the dtype that the query had. */
+static tare_dtype widen_as_asked(tare_onnx_call *call, tare_attention_inputs *inputs) {
+    tare_dtype dtype = inputs->query->dtype;
+    if (tare_onnx_integer(call, "softmax_precision", TARE_F32) != TARE_F64) return dtype;
+    inputs->query = tare_cast(call->b, inputs->query, TARE_F64);
+    inputs->key = tare_cast(call->b, inputs->key, TARE_F64);
+    inputs->value = tare_cast(call->b, inputs->value, TARE_F64);
+    return dtype;
+}
+
 static tare_value attention(tare_onnx_call *call) {
     if (!call->inputs[PAST_KEY] != !call->inputs[PAST_VALUE] || (call->inputs[PAST_KEY] && call->inputs[KEY_COUNTS]))
         tare_raise(TARE_INVALID, "past keys need past values, and rule out \"nonpad_kv_seqlen\"");
-    if (tare_onnx_integer(call, "softmax_precision", TARE_F32) == TARE_F64 && call->inputs[QUERY]->dtype != TARE_F64)
-        tare_raise(TARE_UNSUPPORTED, "a softmax in f64 is supported only for inputs in f64");
     tare_attention_inputs inputs = {.query = split_heads(call, call->inputs[QUERY], "q_num_heads")};
     inputs.key = with_past(call, KEY, PAST_KEY);
     inputs.value = with_past(call, VALUE, PAST_VALUE);
+    tare_dtype dtype = widen_as_asked(call, &inputs);
     inputs.scale = score_scale(call, inputs.query);
     inputs.cap = tare_onnx_real(call, "softcap", 0);
     if (call->inputs[MASK]) apply_given_mask(call->b, &inputs, call->inputs[MASK]);
@@ -95,8 +105,36 @@ static tare_value attention(tare_onnx_call *call) {
     const tare_value shown[] = {steps.scores, steps.capped, steps.masked, steps.weights};
     int64_t mode = tare_onnx_integer(call, "qk_matmul_output_mode", 0);
     if (mode < 0 || mode > 3) tare_raise(TARE_INVALID, "\"qk_matmul_output_mode\" must be from 0 to 3");
-    tare_onnx_set_output(call, 3, tare_onnx_narrow(call, shown[mode]));
-    return join_heads(call, steps.result);
+    tare_onnx_set_output(call, 3, tare_onnx_narrow(call, tare_cast(call->b, shown[mode], dtype)));
+    return join_heads(call, tare_cast(call->b, steps.result, dtype));
+}
+
+/* Applies the subgraph of that name, if there is one. It takes and gives `dtype`. */
+static tare_value modify(tare_onnx_call *call, const char *name, tare_value x, tare_dtype dtype) {
+    const tare_onnx_attribute *given = tare_onnx_optional(call, name, TARE_ONNX_GRAPH);
+    if (!given) return x;
+    const tare_onnx_graph *graph = given->graph;
+    if (graph->inputs.count != 1 || graph->outputs.count != 1)
+        tare_raise(TARE_INVALID, "\"%s\" must have one input and one output", name);
+    tare_onnx_bind_initializers(call->importer, graph);
+    tare_onnx_bind(call->importer, graph->inputs.items[0].name,
+                   (tare_onnx_binding){.value = tare_cast(call->b, x, dtype)});
+    tare_onnx_import_nodes(call->importer, graph);
+    tare_value result = tare_onnx_value(call->importer, graph->outputs.items[0]);
+    return tare_expand(call->b, tare_cast(call->b, result, x->dtype), &x->shape);
+}
+
+static tare_value flexible_attention(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_attention_inputs inputs = {call->inputs[QUERY], call->inputs[KEY], call->inputs[VALUE], .scale = 1};
+    tare_expect_rank(inputs.query, 4, 4, "the query");
+    tare_dtype dtype = widen_as_asked(call, &inputs);
+    tare_dtype asked = tare_onnx_dtype(tare_onnx_integer(call, "softmax_precision", dtype), "the softmax");
+    inputs.scale = score_scale(call, inputs.query);
+    tare_value scores = modify(call, "score_mod", tare_attend(b, &inputs).scores, asked);
+    tare_value weights = modify(call, "prob_mod", tare_softmax(b, scores, TARE_AXIS(3)), asked);
+    tare_value values = tare_share_heads(b, inputs.value, inputs.query->shape.dims[HEAD_AXIS]);
+    return tare_cast(b, tare_matrix_product(b, weights, values), dtype);
 }
 
 /* The rows of the cosine or sine table for each position, as [batch, 1, rows, size / 2]. */
@@ -121,5 +159,6 @@ static tare_value rotary_embedding(tare_onnx_call *call) {
 const tare_onnx_op tare_onnx_attention_ops[] = {
     {"Attention", attention, .inputs = {3, 7}},
     {"RotaryEmbedding", rotary_embedding, .inputs = {3, 4}},
+    {"ai.onnx.preview.FlexAttention", flexible_attention, .inputs = {3, 3}},
     {0},
 };

@@ -1,17 +1,54 @@
-/* Ops that are settled while compiling and leave no trace: sequences, Dropout and Identity. */
+/* Ops that are settled while compiling and leave no trace: sequences, optionals, Dropout and Identity. */
 #include "onnx/op.h"
 #include "ops/slice.h"
 
+/* An optional is what it holds, or else this. */
+static const tare_value_list nothing;
+
+/* The only input, which may be a sequence or an optional. */
+static tare_onnx_binding any_input(const tare_onnx_call *call) {
+    if (call->input_count > 1) tare_raise(TARE_INVALID, "it has %d inputs, but takes 1", call->input_count);
+    if (call->input_count == 0 || !*call->node->inputs.items[0]) return (tare_onnx_binding){.sequence = &nothing};
+    return tare_onnx_look_up(call->importer, call->node->inputs.items[0]);
+}
+
 static tare_value identity(tare_onnx_call *call) {
-    return call->inputs[0];
+    if (call->input_count == 0) tare_raise(TARE_INVALID, "it has 0 inputs, but takes 1");
+    call->outputs[0] = any_input(call);
+    return NULL;
+}
+
+static tare_value optional(tare_onnx_call *call) {
+    tare_onnx_ignore(call, "type");
+    call->outputs[0] = any_input(call);
+    return NULL;
+}
+
+static tare_value optional_has_element(tare_onnx_call *call) {
+    return tare_integer(call->b, TARE_BOOL, any_input(call).sequence != &nothing);
+}
+
+static tare_value optional_get_element(tare_onnx_call *call) {
+    if (any_input(call).sequence == &nothing) tare_raise(TARE_INVALID, "the optional is empty");
+    return identity(call);
+}
+
+static bool drops_nothing(tare_onnx_call *call) {
+    double ratio = tare_onnx_real(call, "ratio", 0.5);
+    if (call->opset < 7) return tare_onnx_flag(call, "is_test", false) || ratio == 0;
+    if (!call->inputs[2] || !tare_onnx_known_integer(call, 2)) return true;
+    if (!call->inputs[1]) return false;
+    tare_scalar given;
+    if (!tare_uniform(call->inputs[1], &given)) tare_onnx_refuse_unknown(call, 1);
+    return tare_scalar_cast(call->inputs[1]->dtype, TARE_F64, given).real == 0;
 }
 
 static tare_value dropout(tare_onnx_call *call) {
     tare_builder *b = call->b;
-    tare_onnx_ignore(call, "ratio");
     tare_onnx_ignore(call, "seed");
-    if (call->inputs[2] && tare_onnx_known_integer(call, 2))
-        tare_raise(TARE_UNSUPPORTED, "training mode is not supported; export the model in inference mode");
+    if (!drops_nothing(call))
+        tare_raise(TARE_UNSUPPORTED,
+                   "training mode needs random numbers, which are not supported; export the model in inference mode");
     tare_value x = call->inputs[0];
     if (tare_onnx_wants_output(call, 1)) {
         tare_value kept = tare_integer(b, call->opset >= 10 ? TARE_BOOL : x->dtype, 1);
@@ -55,6 +92,43 @@ static tare_value sequence_insert(tare_onnx_call *call) {
         items[i < position ? i : i + 1] = call->sequence->items[i];
     items[position] = call->inputs[1];
     return give_sequence(call, items, count + 1);
+}
+
+static tare_value sequence_erase(tare_onnx_call *call) {
+    int count = call->sequence->count;
+    if (count == 0) tare_raise(TARE_INVALID, "the sequence is empty");
+    int position = call->inputs[1] ? sequence_position(call, 1, count - 1) : count - 1;
+    tare_value *items = TARE_NEW(call->b->arena, tare_value, count - 1);
+    for (int i = 0; i < count - 1; i++)
+        items[i] = call->sequence->items[i < position ? i : i + 1];
+    return give_sequence(call, items, count - 1);
+}
+
+/* An input that is a tensor is the same for all elements. */
+static void bind_element(const tare_onnx_call *call, const tare_onnx_graph *body, int input, int element) {
+    tare_onnx_binding given = tare_onnx_look_up(call->importer, call->node->inputs.items[input]);
+    if (given.sequence && given.sequence->count != call->sequence->count)
+        tare_raise(TARE_INVALID, "the sequences differ in length");
+    if (given.sequence) given = (tare_onnx_binding){.value = given.sequence->items[element]};
+    tare_onnx_bind(call->importer, body->inputs.items[input].name, given);
+}
+
+static tare_value sequence_map(tare_onnx_call *call) {
+    const tare_onnx_graph *body = tare_onnx_required(call, "body", TARE_ONNX_GRAPH)->graph;
+    if (body->inputs.count != call->input_count || body->outputs.count != call->output_count)
+        tare_raise(TARE_INVALID, "its body must have as many inputs and outputs as it has");
+    tare_onnx_bind_initializers(call->importer, body);
+    tare_value_list *results = TARE_NEW(call->b->arena, tare_value_list, call->output_count);
+    for (int element = 0; element < call->sequence->count; element++) {
+        for (int i = 0; i < call->input_count; i++)
+            bind_element(call, body, i, element);
+        tare_onnx_import_nodes(call->importer, body);
+        for (int i = 0; i < call->output_count; i++)
+            TARE_PUSH(call->b->arena, &results[i], tare_onnx_value(call->importer, body->outputs.items[i]));
+    }
+    for (int i = 0; i < call->output_count; i++)
+        call->outputs[i].sequence = &results[i];
+    return NULL;
 }
 
 /* Parts of `size` elements, and a shorter last one if need be. */
@@ -101,10 +175,14 @@ static tare_value concat_from_sequence(tare_onnx_call *call) {
 const tare_onnx_op tare_onnx_control_ops[] = {
     {"ConcatFromSequence", concat_from_sequence, {1, 1}, .any_dtype = true, .takes_sequence = true},
     {"Dropout", dropout, {1, 3}, .needed = TARE_ONNX_INPUT(1) | TARE_ONNX_INPUT(2), .any_dtype = true},
-    {"Identity", identity, {1, 1}, .any_dtype = true},
+    {"Identity", identity, .takes_more = true},
+    {"Optional", optional, .takes_more = true},
+    {"OptionalGetElement", optional_get_element, .takes_more = true},
+    {"OptionalHasElement", optional_has_element, .type_only = TARE_ONNX_INPUT(0), .takes_more = true},
     {"SequenceAt", sequence_at, {2, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true, .takes_sequence = true},
     {"SequenceConstruct", sequence_construct, {1, TARE_ONNX_MANY}, .any_dtype = true},
     {"SequenceEmpty", sequence_construct, .inputs = {0, 0}},
+    {"SequenceErase", sequence_erase, {1, 2}, .needed = TARE_ONNX_INPUT(1), .takes_sequence = true},
     {"SequenceInsert",
      sequence_insert,
      {2, 3},
@@ -112,6 +190,7 @@ const tare_onnx_op tare_onnx_control_ops[] = {
      .any_dtype = true,
      .takes_sequence = true},
     {"SequenceLength", sequence_length, {1, 1}, .type_only = TARE_ONNX_INPUT(0), .takes_sequence = true},
+    {"SequenceMap", sequence_map, {1, 1}, .takes_sequence = true, .takes_more = true},
     {"SplitToSequence", split_to_sequence, {1, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true},
     {0},
 };

@@ -3,14 +3,27 @@
 
 #include "onnx/fraction.h"
 #include "onnx/op.h"
-#include "ops/arithmetic.h"
+#include "ops/reduction.h"
 
 static tare_value unary(tare_onnx_call *call) {
     return tare_map1(call->b, (tare_opcode)call->variant, call->inputs[0]);
 }
 
+/* Before opset 7, an attribute says at which axis of the first input those of the second start. */
+static void align_as_of_old(tare_onnx_call *call) {
+    if (call->opset >= 7 || call->input_count != 2) return;
+    int rank = call->inputs[0]->shape.rank, own = call->inputs[1]->shape.rank;
+    bool broadcast = tare_onnx_flag(call, "broadcast", false);
+    const tare_onnx_attribute *axis = tare_onnx_optional(call, "axis", TARE_ONNX_INTEGER);
+    if (!broadcast || !axis || own == 0) return;
+    int first = tare_resolve_axis(axis->integer, rank);
+    if (first + own > rank) tare_raise(TARE_INVALID, "the second input has too many axes to start at axis %d", first);
+    call->inputs[1] = tare_align(call->b, call->inputs[1], first, rank);
+}
+
 /* Any number of inputs, from left to right. */
 static tare_value combine(tare_onnx_call *call) {
+    align_as_of_old(call);
     tare_value result = call->inputs[0];
     for (int i = 1; i < call->input_count; i++)
         result = tare_binary(call->b, (tare_opcode)call->variant, result, call->inputs[i]);
@@ -18,6 +31,7 @@ static tare_value combine(tare_onnx_call *call) {
 }
 
 static tare_value swapped(tare_onnx_call *call) {
+    align_as_of_old(call);
     return tare_binary(call->b, (tare_opcode)call->variant, call->inputs[1], call->inputs[0]);
 }
 
@@ -29,11 +43,16 @@ static tare_value reciprocal(tare_onnx_call *call) {
     return tare_reciprocal(call->b, call->inputs[0]);
 }
 
+static tare_value logarithm(tare_onnx_call *call) {
+    return tare_logarithm(call->b, call->inputs[0]);
+}
+
 static tare_value sign(tare_onnx_call *call) {
     return tare_sign(call->b, call->inputs[0]);
 }
 
 static tare_value power(tare_onnx_call *call) {
+    align_as_of_old(call);
     return tare_power(call->b, call->inputs[0], call->inputs[1]);
 }
 
@@ -62,8 +81,16 @@ static tare_value is_infinite(tare_onnx_call *call) {
     return tare_binary_with(b, TARE_EQ, x, positive ? INFINITY : -INFINITY);
 }
 
+/* Masks lie in the middle of arithmetic, which they must not round. */
 static tare_value where(tare_onnx_call *call) {
-    return tare_where(call->b, call->inputs[0], call->inputs[1], call->inputs[2]);
+    tare_builder *b = call->b;
+    tare_value x = call->inputs[1], y = call->inputs[2];
+    tare_value exact_x = tare_onnx_unrounded(call, x), exact_y = tare_onnx_unrounded(call, y);
+    if (x->dtype != y->dtype || (!exact_x && !exact_y)) return tare_where(b, call->inputs[0], x, y);
+    call->storage = x->dtype;
+    x = exact_x ? exact_x : tare_cast(b, x, TARE_F32);
+    y = exact_y ? exact_y : tare_cast(b, y, TARE_F32);
+    return tare_onnx_narrow(call, tare_where(b, call->inputs[0], x, y));
 }
 
 static tare_value clip_bound(tare_onnx_call *call, int input, const char *name) {
@@ -107,6 +134,17 @@ static tare_value cast_like(tare_onnx_call *call) {
     return cast_to(call, call->inputs[1]->dtype);
 }
 
+/* Between integers of one width, a cast keeps the bits. */
+static tare_value bit_cast(tare_onnx_call *call) {
+    tare_value x = call->inputs[0];
+    tare_dtype to = tare_onnx_dtype(tare_onnx_required(call, "to", TARE_ONNX_INTEGER)->integer, "the result");
+    if (tare_dtype_info(to)->size != tare_dtype_info(x->dtype)->size)
+        tare_raise(TARE_INVALID, "the two element types differ in width");
+    if (to != x->dtype && (tare_dtype_is_float(to) || tare_dtype_is_float(x->dtype) || to == TARE_BOOL))
+        tare_raise(TARE_UNSUPPORTED, "only the bits of integers can be read as another type");
+    return tare_cast(call->b, x, to);
+}
+
 const tare_onnx_op tare_onnx_elementwise_ops[] = {
     {"Abs", unary, {1, 1}, .variant = TARE_ABS},
     {"Acos", unary, {1, 1}, .variant = TARE_ACOS},
@@ -117,6 +155,7 @@ const tare_onnx_op tare_onnx_elementwise_ops[] = {
     {"Asinh", unary, {1, 1}, .variant = TARE_ASINH},
     {"Atan", unary, {1, 1}, .variant = TARE_ATAN},
     {"Atanh", unary, {1, 1}, .variant = TARE_ATANH},
+    {"BitCast", bit_cast, {1, 1}, .any_dtype = true},
     {"BitShift", bit_shift, .inputs = {2, 2}},
     {"BitwiseAnd", combine, {2, 2}, .variant = TARE_AND},
     {"BitwiseNot", unary, {1, 1}, .variant = TARE_NOT},
@@ -140,7 +179,7 @@ const tare_onnx_op tare_onnx_elementwise_ops[] = {
     {"IsNaN", is_nan, .inputs = {1, 1}},
     {"Less", combine, {2, 2}, .variant = TARE_LT},
     {"LessOrEqual", combine, {2, 2}, .variant = TARE_LE},
-    {"Log", unary, {1, 1}, .variant = TARE_LOG},
+    {"Log", logarithm, .inputs = {1, 1}},
     {"Log1p", unary, {1, 1}, .variant = TARE_LOG1P},
     {"Max", combine, {1, TARE_ONNX_MANY}, .variant = TARE_MAX},
     {"Mean", mean, {1, TARE_ONNX_MANY}, .variant = TARE_ADD},

@@ -37,10 +37,18 @@ static tare_value scatter(tare_onnx_call *call) {
     tare_value data = call->inputs[0], updates = call->inputs[2];
     tare_opcode combine = opcodes[tare_onnx_choice(call, "reduction", names)];
     if (combine != TARE_DIV) return put(call, data, updates, combine);
-    if (!tare_dtype_is_float(data->dtype)) tare_raise(TARE_UNSUPPORTED, "the mean of integers is not supported");
+    tare_dtype dtype = data->dtype;
+    if (dtype == TARE_BOOL) tare_raise(TARE_INVALID, "bools have no mean");
+    if (!tare_dtype_is_float(dtype) && dtype != TARE_U64) {
+        data = tare_cast(b, data, TARE_I64);
+        updates = tare_cast(b, updates, TARE_I64);
+    }
     tare_value ones = tare_full_like(b, data, 1);
     tare_value counts = put(call, ones, tare_full_like(b, updates, 1), TARE_ADD);
-    return tare_div(b, put(call, data, updates, TARE_ADD), counts);
+    tare_value sums = put(call, data, updates, TARE_ADD);
+    /* The mean of integers is rounded down. */
+    if (!tare_dtype_is_float(dtype)) sums = tare_sub(b, sums, tare_floor_remainder(b, sums, counts));
+    return tare_cast(b, tare_div(b, sums, counts), dtype);
 }
 
 static tare_value one_hot(tare_onnx_call *call) {

@@ -43,15 +43,41 @@ static tare_value rms_norm(tare_onnx_call *call) {
     return rescale(call, tare_mul(call->b, x, tare_inverse_rms(call->b, x, trailing_axes(call), epsilon(call))));
 }
 
-static tare_value batch_norm(tare_onnx_call *call) {
+static bool is_training(tare_onnx_call *call) {
+    if (call->opset < 7) return !tare_onnx_flag(call, "is_test", false);
     bool training = tare_onnx_flag(call, "training_mode", false);
-    for (int i = 1; i < call->output_count; i++)
+    for (int i = 1; call->opset < 14 && i < call->output_count; i++)
         training = training || *call->node->outputs.items[i];
-    if (training) tare_raise(TARE_UNSUPPORTED, "training mode is not supported; export the model in inference mode");
+    return training;
+}
+
+/* Gives the running statistic of input `input`, moved towards that of the batch, which it returns in the same shape. */
+static tare_value track(tare_onnx_call *call, int input, tare_value of_batch) {
+    tare_builder *b = call->b;
+    tare_value running = call->inputs[input];
+    of_batch = tare_reshape(b, of_batch, &running->shape);
+    double momentum = tare_onnx_real(call, "momentum", 0.9F);
+    tare_value step = tare_scale(b, tare_cast(b, of_batch, running->dtype), 1 - momentum);
+    tare_dtype stored = tare_onnx_value(call->importer, call->node->inputs.items[input])->dtype;
+    tare_onnx_set_output(call, input - 2, tare_cast(b, tare_add(b, tare_scale(b, running, momentum), step), stored));
+    return of_batch;
+}
+
+static tare_value batch_norm(tare_onnx_call *call) {
+    enum { SCALE = 1, BIAS, MEAN, VARIANCE };
+    tare_builder *b = call->b;
+    tare_value x = call->inputs[0];
     tare_onnx_ignore(call, "momentum");
     tare_onnx_ignore(call, "spatial"); /* the shapes of the statistics say the same */
-    tare_batch_statistics statistics = {call->inputs[1], call->inputs[2], call->inputs[3], call->inputs[4]};
-    return tare_batch_norm(call->b, call->inputs[0], &statistics, epsilon(call));
+    tare_batch_statistics statistics = {call->inputs[SCALE], call->inputs[BIAS], call->inputs[MEAN],
+                                        call->inputs[VARIANCE]};
+    if (is_training(call)) {
+        tare_axes axes = tare_axes_between(0, x->shape.rank) & ~tare_axes_between(1, 1 + statistics.mean->shape.rank);
+        tare_value mean = tare_mean(b, x, axes), centered = tare_sub(b, x, mean);
+        statistics.mean = track(call, MEAN, mean);
+        statistics.variance = track(call, VARIANCE, tare_mean(b, tare_mul(b, centered, centered), axes));
+    }
+    return tare_batch_norm(b, x, &statistics, epsilon(call));
 }
 
 static tare_value instance_norm(tare_onnx_call *call) {

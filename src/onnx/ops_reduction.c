@@ -1,6 +1,7 @@
 /* Reductions and running totals. */
 #include "onnx/op.h"
 #include "ops/reduction.h"
+#include "ops/stepwise.h"
 
 /* Beyond the opcodes, which stand for themselves. */
 enum { MEAN = TARE_OPCODE_COUNT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
@@ -46,11 +47,16 @@ static tare_value accumulate(tare_onnx_call *call) {
     return tare_accumulate(call->b, (tare_opcode)call->variant, x, axis, exclusive, reverse);
 }
 
+static tare_value log_accumulate_exp(tare_onnx_call *call) {
+    return tare_log_accumulate_exp(call->b, call->inputs[0], tare_onnx_axis(call, 0, call->inputs[0]->shape.rank));
+}
+
 const tare_onnx_op tare_onnx_reduction_ops[] = {
     {"ArgMax", arg_extreme, {1, 1}, .variant = TARE_MAX},
     {"ArgMin", arg_extreme, {1, 1}, .variant = TARE_MIN},
     {"CumProd", accumulate, {2, 2}, .variant = TARE_MUL, .needed = TARE_ONNX_INPUT(1)},
     {"CumSum", accumulate, {2, 2}, .variant = TARE_ADD, .needed = TARE_ONNX_INPUT(1)},
+    {"LogCumSumExp", log_accumulate_exp, .inputs = {1, 1}},
     {"ReduceL1", reduce, {1, 2}, .variant = L1, .needed = TARE_ONNX_INPUT(1)},
     {"ReduceL2", reduce, {1, 2}, .variant = L2, .needed = TARE_ONNX_INPUT(1)},
     {"ReduceLogSum", reduce, {1, 2}, .variant = LOG_SUM, .needed = TARE_ONNX_INPUT(1)},

@@ -4,6 +4,12 @@
 #include "onnx/fraction.h"
 #include "onnx/op.h"
 #include "ops/resize.h"
+#include "ops/slice.h"
+
+enum { REGION = 1, SCALES, SIZES };
+
+/* Follows the samplings of ops/resize.h in the list of modes. */
+enum { WITHIN_REGION = TARE_SAMPLE_SHIFTED_STARTS + 1 };
 
 /* What becomes of one axis. A null size leaves it alone; see tare_resize_axis for a scale of 0. */
 typedef struct target {
@@ -79,9 +85,34 @@ static tare_interpolation interpolation_of(tare_onnx_call *call) {
     return modes[tare_onnx_choice(call, "mode", (const char *[]){"nearest", "linear", "cubic", "bilinear", NULL})];
 }
 
+/* Integers are interpolated as floats, and rounded once at the end. */
+static tare_value interpolable(const tare_onnx_call *call, const tare_resampling *resampling) {
+    tare_value x = call->inputs[0];
+    if (resampling->interpolation == TARE_NEAREST || tare_dtype_is_float(x->dtype) || x->dtype == TARE_BOOL) return x;
+    return tare_cast(call->b, x, tare_dtype_info(x->dtype)->size <= 2 ? TARE_F32 : TARE_F64);
+}
+
+static tare_value restored(const tare_onnx_call *call, tare_value x) {
+    tare_dtype dtype = call->inputs[0]->dtype;
+    return x->dtype == dtype ? x : tare_cast(call->b, tare_map1(call->b, TARE_ROUND, x), dtype);
+}
+
+static tare_value crop_and_resize(tare_onnx_call *call, const plan *p, const tare_resampling *resampling, double fill) {
+    tare_builder *b = call->b;
+    tare_value x = interpolable(call, resampling), region = call->inputs[REGION];
+    if (!region || region->shape.rank != 1 || !tare_dim_is(region->shape.dims[0], 2 * (int64_t)p->count))
+        tare_raise(TARE_INVALID, "\"roi\" needs a start and an end for each of %d axes", p->count);
+    for (int i = p->count - 1; i >= 0; i--) {
+        tare_value start = tare_cast(b, tare_select(b, region, 0, i), TARE_F32);
+        tare_value end = tare_cast(b, tare_select(b, region, 0, p->count + i), TARE_F32);
+        x = tare_resize_region(b, x, p->axes[i], p->targets[p->axes[i]].size, start, end, fill, resampling);
+    }
+    return restored(call, x);
+}
+
 /* The innermost axis is the slowest to gather along, so it goes first, before the others grow. */
 static tare_value apply_plan(const tare_onnx_call *call, const plan *p, const tare_resampling *resampling) {
-    tare_value x = call->inputs[0];
+    tare_value x = interpolable(call, resampling);
     for (int axis = x->shape.rank - 1; axis >= 0; axis--) {
         const target *to = &p->targets[axis];
         tare_resampling along = *resampling;
@@ -89,7 +120,7 @@ static tare_value apply_plan(const tare_onnx_call *call, const plan *p, const ta
         if (call->opset <= 10 && to->scale > 0 && to->scale < 1) along.rounding = TARE_UP;
         if (to->size) x = tare_resize_axis(call->b, x, axis, to->size, to->scale, &along);
     }
-    return x;
+    return restored(call, x);
 }
 
 static tare_value upsample(tare_onnx_call *call) {
@@ -97,7 +128,7 @@ static tare_value upsample(tare_onnx_call *call) {
     if (scales) call->inputs[1] = tare_onnx_float_vector(call->b, &scales->reals);
     plan p = start_plan(call);
     plan_by_scales(call, 1, &p);
-    tare_resampling resampling = {interpolation_of(call), TARE_SAMPLE_STARTS, TARE_DOWN, -0.75, false};
+    tare_resampling resampling = {interpolation_of(call), TARE_SAMPLE_STARTS, TARE_DOWN, .cubic_coefficient = -0.75};
     return apply_plan(call, &p, &resampling);
 }
 
@@ -109,6 +140,7 @@ static tare_resampling resampling_of(tare_onnx_call *call) {
         [TARE_SAMPLE_CORNERS] = "align_corners",
         [TARE_SAMPLE_STARTS] = "asymmetric",
         [TARE_SAMPLE_SHIFTED_STARTS] = "tf_half_pixel_for_nn",
+        [WITHIN_REGION] = "tf_crop_and_resize",
         NULL,
     };
     static const char *const roundings[] = {
@@ -118,18 +150,16 @@ static tare_resampling resampling_of(tare_onnx_call *call) {
         [TARE_UP] = "ceil",
         NULL,
     };
-    if (tare_onnx_flag(call, "antialias", false)) tare_raise(TARE_UNSUPPORTED, "antialiasing is not supported");
-    tare_onnx_ignore(call, "extrapolation_value"); /* only for tf_crop_and_resize, which is refused */
     tare_resampling resampling = {.interpolation = interpolation_of(call)};
     resampling.sampling = (tare_sampling)tare_onnx_choice(call, "coordinate_transformation_mode", samplings);
     resampling.rounding = (tare_rounding)tare_onnx_choice(call, "nearest_mode", roundings);
     resampling.cubic_coefficient = tare_onnx_real(call, "cubic_coeff_a", -0.75);
     resampling.exclude_outside = tare_onnx_flag(call, "exclude_outside", false);
+    resampling.antialias = tare_onnx_flag(call, "antialias", false);
     return resampling;
 }
 
 static tare_value resize(tare_onnx_call *call) {
-    enum { SCALES = 2, SIZES = 3 };
     if (call->opset <= 10) return upsample(call);
     tare_resampling resampling = resampling_of(call);
     int policy = tare_onnx_choice(call, "keep_aspect_ratio_policy",
@@ -143,6 +173,8 @@ static tare_value resize(tare_onnx_call *call) {
     } else {
         plan_by_scales(call, SCALES, &p);
     }
+    double fill = tare_onnx_real(call, "extrapolation_value", 0);
+    if ((int)resampling.sampling == WITHIN_REGION) return crop_and_resize(call, &p, &resampling, fill);
     return apply_plan(call, &p, &resampling);
 }
 

@@ -2,7 +2,7 @@
 #include "onnx/op.h"
 #include "ops/index.h"
 #include "ops/reduction.h"
-#include "ops/window.h"
+#include "ops/warp.h"
 
 typedef enum auto_pad { NOT_SET, VALID, SAME_UPPER, SAME_LOWER } auto_pad;
 
@@ -23,6 +23,15 @@ static int64_t element(tare_onnx_call *call, const char *name, int index, int co
     return list.items[index];
 }
 
+static tare_window explicit_window(tare_onnx_call *call, int i, int rank) {
+    tare_window window = {.stride = element(call, "strides", i, rank, 1)};
+    window.dilation = element(call, "dilations", i, rank, 1);
+    window.pad_before = tare_size(call->b, element(call, "pads", i, 2 * rank, 0));
+    window.pad_after = tare_size(call->b, element(call, "pads", rank + i, 2 * rank, 0));
+    if (auto_pad_of(call) != NOT_SET) window.pad_before = window.pad_after = tare_size(call->b, 0);
+    return window;
+}
+
 /* With the explicit padding only. The sizes are those of `filter`, or else those of "kernel_shape". */
 static tare_sliding explicit_sliding(tare_onnx_call *call, tare_value filter) {
     tare_builder *b = call->b;
@@ -38,12 +47,7 @@ static tare_sliding explicit_sliding(tare_onnx_call *call, tare_value filter) {
         if (filter)
             tare_require(b, TARE_EQUAL, sliding.sizes[i], filter->shape.dims[2 + i],
                          "\"kernel_shape\" is not the filter's");
-        tare_window *window = &sliding.windows[i];
-        window->stride = element(call, "strides", i, rank, 1);
-        window->dilation = element(call, "dilations", i, rank, 1);
-        window->pad_before = tare_size(b, element(call, "pads", i, 2 * rank, 0));
-        window->pad_after = tare_size(b, element(call, "pads", rank + i, 2 * rank, 0));
-        if (auto_pad_of(call) != NOT_SET) window->pad_before = window->pad_after = tare_size(b, 0);
+        sliding.windows[i] = explicit_window(call, i, rank);
     }
     return sliding;
 }
@@ -59,6 +63,33 @@ static tare_value convolution(tare_onnx_call *call) {
     tare_sliding sliding = padded_sliding(call, call->inputs[1]);
     return tare_convolution(call->b, call->inputs[0], call->inputs[1], call->inputs[2],
                             tare_onnx_integer(call, "group", 1), &sliding);
+}
+
+static tare_value deformed_convolution(tare_onnx_call *call) {
+    enum { IMAGE, FILTER, OFFSETS, BIAS, MASK };
+    tare_builder *b = call->b;
+    tare_sliding sliding = explicit_sliding(call, call->inputs[FILTER]);
+    tare_deformation deformation = {call->inputs[OFFSETS], call->inputs[MASK],
+                                    tare_onnx_integer(call, "offset_group", 1)};
+    tare_value x = tare_deformed_convolution(b, call->inputs[IMAGE], call->inputs[FILTER],
+                                             tare_onnx_integer(call, "group", 1), &sliding, &deformation);
+    if (!call->inputs[BIAS]) return x;
+    tare_expect_rank(call->inputs[BIAS], 1, 1, "the bias");
+    return tare_add(b, x, tare_expand(b, tare_align(b, call->inputs[BIAS], 1, x->shape.rank), &x->shape));
+}
+
+static tare_value columns_to_image(tare_onnx_call *call) {
+    tare_shape image = tare_onnx_known_shape(call, 1), block = tare_onnx_known_shape(call, 2);
+    if (image.rank != block.rank) tare_raise(TARE_INVALID, "the image and the block differ in rank");
+    if (image.rank < 1 || image.rank > TARE_MAX_SPATIAL_RANK)
+        tare_raise(TARE_UNSUPPORTED, "the image must have 1 to %d spatial axes", TARE_MAX_SPATIAL_RANK);
+    tare_sliding sliding = {.rank = image.rank};
+    for (int i = 0; i < sliding.rank; i++) {
+        tare_require_at_least(call->b, block.dims[i], 1, "the block is empty");
+        sliding.sizes[i] = block.dims[i];
+        sliding.windows[i] = explicit_window(call, i, sliding.rank);
+    }
+    return tare_fold_patches(call->b, call->inputs[0], &image, &sliding);
 }
 
 /* The size that the result must have along spatial axis `i`, or null if the padding decides it. */
@@ -129,9 +160,55 @@ static tare_value max_pool(tare_onnx_call *call) {
     return tare_max_pool(b, image, &sliding);
 }
 
+static tare_shape unpooled_shape(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_value x = call->inputs[0];
+    tare_expect_rank(x, 3, TARE_MAX_RANK, "the input");
+    tare_onnx_required(call, "kernel_shape", TARE_ONNX_INTEGERS);
+    tare_shape shape = x->shape;
+    for (int i = 0, rank = shape.rank - 2; i < rank; i++) {
+        tare_window window = explicit_window(call, i, rank);
+        int64_t size = element(call, "kernel_shape", i, rank, 1);
+        tare_dim padded = tare_size_affine(b, shape.dims[2 + i], window.stride, size - window.stride);
+        shape.dims[2 + i] = tare_dim_sub(b->dims, padded, tare_dim_add(b->dims, window.pad_before, window.pad_after));
+    }
+    return shape;
+}
+
+static tare_value max_unpool(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_value x = call->inputs[0];
+    tare_shape shape = unpooled_shape(call);
+    if (call->inputs[2]) {
+        tare_shape given = tare_onnx_known_shape(call, 2);
+        tare_expect_rank(x, given.rank, given.rank, "the input");
+        for (int axis = 0; axis < shape.rank; axis++)
+            if (!tare_dim_require(b->dims, TARE_EQUAL, given.dims[axis], shape.dims[axis], b->origin))
+                tare_raise(TARE_UNSUPPORTED,
+                           "\"output_shape\" is not the shape that the windows give, and the releases of the standard "
+                           "disagree on which of the two the indices count in");
+    }
+    for (int axis = 0; axis < shape.rank; axis++)
+        tare_require_at_least(b, shape.dims[axis], 0, "a size of the result is negative");
+    tare_value zeros = tare_expand(b, tare_real(b, x->dtype, 0), &(tare_shape){1, {tare_shape_count(b->dims, &shape)}});
+    tare_value index = tare_merge_axes(b, tare_reshape(b, call->inputs[1], &x->shape), 0, shape.rank);
+    return tare_reshape(
+        b, tare_put_along(b, zeros, index, tare_merge_axes(b, x, 0, shape.rank), 0, false, TARE_REPLACE), &shape);
+}
+
+static bool is_dilated(const tare_sliding *sliding) {
+    for (int i = 0; i < sliding->rank; i++)
+        if (sliding->windows[i].dilation > 1) return true;
+    return false;
+}
+
 static tare_value average_pool(tare_onnx_call *call) {
     tare_sliding sliding = pool_sliding(call);
-    return tare_average_pool(call->b, call->inputs[0], &sliding, tare_onnx_flag(call, "count_include_pad", false));
+    bool count_padding = tare_onnx_flag(call, "count_include_pad", false);
+    if (count_padding && sliding.ceil && is_dilated(&sliding))
+        tare_raise(TARE_UNSUPPORTED, "with dilations, \"ceil_mode\" and \"count_include_pad\" together, the releases "
+                                     "of the standard disagree on what is counted; pad the image explicitly instead");
+    return tare_average_pool(call->b, call->inputs[0], &sliding, count_padding);
 }
 
 static double norm_order(tare_onnx_call *call) {
@@ -161,12 +238,15 @@ static tare_value global_norm_pool(tare_onnx_call *call) {
 
 const tare_onnx_op tare_onnx_window_ops[] = {
     {"AveragePool", average_pool, .inputs = {1, 1}},
+    {"Col2Im", columns_to_image, {3, 3}, .needed = ~TARE_ONNX_INPUT(0)},
     {"Conv", convolution, .inputs = {2, 3}},
     {"ConvTranspose", transposed_convolution, .inputs = {2, 3}},
+    {"DeformConv", deformed_convolution, .inputs = {3, 5}},
     {"GlobalAveragePool", global_average_pool, .inputs = {1, 1}},
     {"GlobalLpPool", global_norm_pool, .inputs = {1, 1}},
     {"GlobalMaxPool", global_max_pool, .inputs = {1, 1}},
     {"LpPool", norm_pool, .inputs = {1, 1}},
     {"MaxPool", max_pool, .inputs = {1, 1}},
+    {"MaxUnpool", max_unpool, {2, 3}, .needed = TARE_ONNX_INPUT(2), .any_dtype = true},
     {0},
 };

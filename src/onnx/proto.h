@@ -51,13 +51,18 @@ typedef struct tare_onnx_attribute {
     tare_onnx_reals reals;
     tare_onnx_integers integers;
     tare_onnx_names texts;
+    const char *reference; /* null, or in a function, the caller's attribute that gives the value */
 } tare_onnx_attribute;
+
+typedef TARE_LIST(tare_onnx_attribute) tare_onnx_attributes;
 
 typedef struct tare_onnx_node {
     const char *name;                /* that of its first output, if the file gives it none */
     const char *op;                  /* with its domain and a dot in front, unless that is the standard one */
     tare_onnx_names inputs, outputs; /* "" for one that is left out */
-    TARE_LIST(tare_onnx_attribute) attributes;
+    tare_onnx_attributes attributes;
+    const char *overload; /* null, or which of the functions of one name it calls */
+    int64_t opset;        /* of the function that it came from; 0 for the model's */
 } tare_onnx_node;
 
 /* A size if `size` is not negative, or else a name, which may be "". */
@@ -81,8 +86,17 @@ typedef struct tare_onnx_graph {
     tare_onnx_names captured; /* the names that it reads and does not define, once it is analysed */
 } tare_onnx_graph;
 
+typedef struct tare_onnx_function {
+    const char *op, *overload; /* as in a node */
+    tare_onnx_names inputs, outputs;
+    tare_onnx_attributes defaults;
+    tare_onnx_graph body; /* only its nodes */
+    int64_t opset;
+} tare_onnx_function;
+
 typedef struct tare_onnx_proto {
     tare_onnx_graph *graph;
+    TARE_LIST(tare_onnx_function) functions;
     int64_t opset;         /* of the standard domain; 0 if the model does not use it */
     tare_onnx_names files; /* the model's own, and then those of its external data */
 } tare_onnx_proto;

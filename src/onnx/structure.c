@@ -91,6 +91,7 @@ static void add_graph(fingerprint *f, const tare_onnx_graph *graph) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const tare_onnx_node *node = graph->nodes.items[i];
         add_text(f, node->op);
+        if (node->opset) add_integer(f, node->opset);
         add_values(f, &node->inputs);
         add_values(f, &node->outputs);
         add_integer(f, node->attributes.count);

@@ -6,7 +6,7 @@
 #include "ops/reduction.h"
 #include "ops/slice.h"
 
-static tare_value share_heads(tare_builder *b, tare_value x, tare_dim query_heads) {
+tare_value tare_share_heads(tare_builder *b, tare_value x, tare_dim query_heads) {
     tare_expect_rank(x, 4, 4, "a key or value");
     if (tare_size_equal(b, x->shape.dims[1], query_heads)) return x;
     tare_require_at_least(b, x->shape.dims[1], 1, "there are no heads");
@@ -18,7 +18,7 @@ static tare_value share_heads(tare_builder *b, tare_value x, tare_dim query_head
 tare_attention_steps tare_attend(tare_builder *b, const tare_attention_inputs *inputs) {
     tare_value query = inputs->query;
     tare_expect_rank(query, 4, 4, "the query");
-    tare_value keys = tare_transpose(b, share_heads(b, inputs->key, query->shape.dims[1]));
+    tare_value keys = tare_transpose(b, tare_share_heads(b, inputs->key, query->shape.dims[1]));
     tare_attention_steps steps;
     tare_value x = steps.scores = tare_scale(b, tare_matrix_product(b, query, keys), inputs->scale);
     if (inputs->cap > 0) x = tare_scale(b, tare_map1(b, TARE_TANH, tare_scale(b, x, 1 / inputs->cap)), inputs->cap);
@@ -36,7 +36,7 @@ tare_attention_steps tare_attend(tare_builder *b, const tare_attention_inputs *i
         x = tare_where(b, unseen, tare_real(b, x->dtype, 0), x);
     }
     steps.weights = x;
-    steps.result = tare_matrix_product(b, x, share_heads(b, inputs->value, query->shape.dims[1]));
+    steps.result = tare_matrix_product(b, x, tare_share_heads(b, inputs->value, query->shape.dims[1]));
     return steps;
 }
 

@@ -16,6 +16,9 @@ typedef struct tare_attention_steps {
     tare_value scores, capped, masked, weights, result;
 } tare_attention_steps;
 
+/* Keys or values with a head for each of the query's. */
+tare_value tare_share_heads(tare_builder *b, tare_value x, tare_dim query_heads);
+
 /* A query that sees no key gives zeros. */
 tare_attention_steps tare_attend(tare_builder *b, const tare_attention_inputs *inputs);
 

@@ -66,12 +66,32 @@ tare_value tare_softmax(tare_builder *b, tare_value x, tare_axes axes) {
 }
 
 /* The terms that are exactly 1 are summed apart, so that a probability close to 1 keeps its digits. */
-tare_value tare_log_softmax(tare_builder *b, tare_value x, tare_axes axes) {
-    tare_value shifted = tare_sub(b, x, reduce(b, TARE_MAX, x, axes));
-    tare_value ones = tare_cast(b, tare_binary_with(b, TARE_EQ, shifted, 0), x->dtype);
+static tare_value log_of_softmax_sum(tare_builder *b, tare_value shifted, tare_axes axes) {
+    tare_value ones = tare_cast(b, tare_binary_with(b, TARE_EQ, shifted, 0), shifted->dtype);
     tare_value rest = tare_sum(b, tare_sub(b, tare_map1(b, TARE_EXP, shifted), ones), axes);
     tare_value ties = tare_binary_with(b, TARE_SUB, tare_sum(b, ones, axes), 1);
-    return tare_sub(b, shifted, tare_map1(b, TARE_LOG1P, tare_add(b, rest, ties)));
+    return tare_map1(b, TARE_LOG1P, tare_add(b, rest, ties));
+}
+
+tare_value tare_log_softmax(tare_builder *b, tare_value x, tare_axes axes) {
+    tare_value shifted = tare_sub(b, x, reduce(b, TARE_MAX, x, axes));
+    return tare_sub(b, shifted, log_of_softmax_sum(b, shifted, axes));
+}
+
+static tare_value made_by(tare_value x, tare_op op, tare_opcode opcode) {
+    return x->op == op && x->attributes.opcode == opcode ? x : NULL;
+}
+
+tare_value tare_logarithm(tare_builder *b, tare_value x) {
+    tare_value sum = made_by(x, TARE_OP_REDUCE, TARE_ADD);
+    tare_value terms = sum ? made_by(sum->operands[0], TARE_OP_MAP, TARE_EXP) : NULL;
+    tare_value shifted = terms ? made_by(terms->operands[0], TARE_OP_MAP, TARE_SUB) : NULL;
+    tare_value shift = shifted ? shifted->operands[1] : NULL;
+    if (shift && shift->op == TARE_OP_BROADCAST) shift = shift->operands[0];
+    tare_value max = shift ? made_by(shift, TARE_OP_REDUCE, TARE_MAX) : NULL;
+    if (!max || max->operands[0] != shifted->operands[0] || max->attributes.axes != sum->attributes.axes)
+        return tare_map1(b, TARE_LOG, x);
+    return log_of_softmax_sum(b, terms->operands[0], sum->attributes.axes);
 }
 
 tare_value tare_inverse_rms(tare_builder *b, tare_value x, tare_axes axes, double epsilon) {

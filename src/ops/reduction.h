@@ -20,6 +20,9 @@ tare_value tare_accumulate(tare_builder *b, tare_opcode opcode, tare_value x, in
 tare_value tare_softmax(tare_builder *b, tare_value x, tare_axes axes);
 tare_value tare_log_softmax(tare_builder *b, tare_value x, tare_axes axes);
 
+/* log(x). Of sum(exp(y - max(y))), which is a log-softmax spelt out, it is as accurate as that is. */
+tare_value tare_logarithm(tare_builder *b, tare_value x);
+
 /* 1 / sqrt(mean(x * x) + epsilon) */
 tare_value tare_inverse_rms(tare_builder *b, tare_value x, tare_axes axes, double epsilon);
 

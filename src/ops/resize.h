@@ -23,11 +23,21 @@ typedef struct tare_resampling {
     tare_sampling sampling;
     tare_rounding rounding;   /* nearest */
     double cubic_coefficient; /* cubic */
-    bool exclude_outside;     /* cubic: taps beyond the edge have no weight, instead of repeating the edge */
+    bool exclude_outside;     /* taps beyond the edge have no weight, instead of repeating the edge */
+    bool antialias;           /* an axis that shrinks is read through a filter that is as much wider */
 } tare_resampling;
 
 /* A `scale` of 0 stands for the ratio of `size` to the present size. */
 tare_value tare_resize_axis(tare_builder *b, tare_value x, int axis, tare_dim size, double scale,
                             const tare_resampling *resampling);
+
+/* Resamples from `start` to `end`, f32 scalars that are 0 at the first element and 1 at the last. What lies outside of
+ * the axis becomes `fill`. The sampling plays no part. */
+tare_value tare_resize_region(tare_builder *b, tare_value x, int axis, tare_dim size, tare_value start, tare_value end,
+                              double fill, const tare_resampling *resampling);
+
+/* The linear or cubic weight of an element at a `distance` of either sign. */
+tare_value tare_interpolation_weight(tare_builder *b, tare_value distance, tare_interpolation interpolation,
+                                     double cubic_coefficient);
 
 #endif

@@ -55,12 +55,12 @@ def test_all_unsupported_ops_are_listed_at_once(g):
     g.StringSplit(x, name="first")
     g.StringSplit(g.Relu(x, domain="com.example", name="custom"))
     inner = helper.make_graph(
-        [helper.make_node("Det", ["x"], ["inner"])], "", [], [helper.make_empty_tensor_value_info("inner")]
+        [helper.make_node("ImageDecoder", ["x"], ["inner"])], "", [], [helper.make_empty_tensor_value_info("inner")]
     )
     g.If(True, then_branch=inner, else_branch=inner)
     assert (
         '3 unsupported ops: StringSplit (2 nodes, such as "first"), com.example.Relu (1 node, "custom"), '
-        'Det (2 nodes, such as "inner")'
+        'ImageDecoder (2 nodes, such as "inner")'
     ) in g.refusal()
 
 
@@ -70,7 +70,6 @@ def test_all_unsupported_ops_are_listed_at_once(g):
         (lambda g, x: g.Relu(x, slope=1.0), 'the attribute "slope" is not supported'),
         (lambda g, x: g.LeakyRelu(x, alpha=1), '"alpha" must be a float'),
         (lambda g, x: g.Pad(x, [0] * 6, mode="mirror"), 'mode "mirror" is not supported; these are: constant'),
-        (lambda g, x: g.Resize(x, None, [1.0, 1.0, 0.5], antialias=1), "antialiasing"),
         (lambda g, x: g.Dropout(x, 0.5, True), "training mode"),
         (lambda g, x: g.Cast(x, to=TensorProto.STRING), "(string)"),
         (lambda g, x: g.Add(x), "it has 1 input, but takes 2"),
@@ -105,7 +104,7 @@ def test_malformed_graphs(g):
     assert '"a" is defined twice' in g.refusal()
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
+@pytest.mark.parametrize("opset", [0, 1000])
 def test_opsets_out_of_range(g, opset):
     g.opset = opset
     g.Neg(g.input("x", [1]))
