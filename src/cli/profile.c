@@ -32,7 +32,7 @@ struct tare_profile {
 /* ---- Measuring ---- */
 
 /* Fills a row of `times` for each run, and returns their number. */
-static size_t time_steps(const tare_caller *caller, size_t steps, int64_t *times) {
+static size_t time_steps(const tare_caller *caller, size_t steps, tare_step_tally *times) {
     size_t runs = 0;
     for (int64_t end = tare_now() + TARE_SECOND; runs < LEAST_RUNS || (runs < MOST_RUNS && tare_now() < end); runs++) {
         tare_check_interrupt();
@@ -47,10 +47,10 @@ static int compare_times(const void *left, const void *right) {
     return (*(const int64_t *)left > *(const int64_t *)right) - (*(const int64_t *)left < *(const int64_t *)right);
 }
 
-static int64_t median(const int64_t *times, size_t stride, size_t runs) {
+static int64_t median(const tare_step_tally *times, size_t stride, size_t runs) {
     int64_t sorted[MOST_RUNS];
     for (size_t run = 0; run < runs; run++)
-        sorted[run] = times[run * stride];
+        sorted[run] = times[run * stride].nanoseconds;
     qsort(sorted, runs, sizeof *sorted, compare_times);
     return sorted[runs / 2];
 }
@@ -86,7 +86,7 @@ static cost *find_kind(tare_arena *arena, tare_profile *profile, const char *kin
 const tare_profile *tare_profile_take(tare_arena *arena, const tare_model *model, const tare_caller *caller) {
     const tare_abi_program *program = tare_model_artifact(model)->run;
     size_t steps = (size_t)program->step_count;
-    int64_t *times = TARE_NEW(arena, int64_t, MOST_RUNS * steps);
+    tare_step_tally *times = TARE_NEW(arena, tare_step_tally, MOST_RUNS * steps);
     size_t runs = time_steps(caller, steps, times);
     const int64_t *dims = tare_context_dims(caller->context);
 
@@ -98,8 +98,8 @@ const tare_profile *tare_profile_take(tare_arena *arena, const tare_model *model
                               .peaks = tare_measure_peaks(arena, tare_model_target(model), tare_model_threads(model))};
     for (size_t i = 0; i < steps; i++) {
         const tare_abi_step *step = &program->steps[i];
-        profile->steps[i] = (cost){step->kind, 1, (double)median(times + i, steps, runs),
-                                   (double)dims[step->work.operations], (double)dims[step->work.bytes]};
+        profile->steps[i] =
+            (cost){step->kind, 1, (double)median(times + i, steps, runs), times[i].operations, times[i].bytes};
         profile->shapes[i] = shapes_text(arena, &step->work, dims);
         add_cost(find_kind(arena, profile, step->kind), &profile->steps[i]);
         add_cost(&profile->all, &profile->steps[i]);

@@ -172,10 +172,18 @@ tare_caller tare_caller_create(tare_arena *arena, tare_model *model, const tare_
         size_t bytes = tare_context_output_bytes(context, i);
         outputs[i] = (tare_buffer){tare_arena_allocate(arena, bytes, 1), bytes};
     }
-    return (tare_caller){request, context, outputs, count};
+    return (tare_caller){request, model, context, outputs, TARE_NEW(arena, tare_buffer, count), count};
 }
 
 tare_status tare_caller_run(const tare_caller *caller, uint64_t *generation) {
-    return tare_context_run(caller->context, caller->request->inputs, caller->request->input_count, caller->outputs,
-                            caller->output_count, generation);
+    tare_status status = tare_context_run(caller->context, caller->request->inputs, caller->request->input_count,
+                                          caller->outputs, caller->output_count, generation);
+    for (size_t i = 0; status == TARE_OK && i < caller->output_count; i++) {
+        const tare_tensor_info *output = tare_model_output(caller->model, i);
+        const int64_t *shape = tare_context_output_shape(caller->context, i);
+        caller->answer[i] = (tare_buffer){caller->outputs[i].data, tare_dtype_info(output->dtype)->size};
+        for (int32_t axis = 0; axis < output->rank; axis++)
+            caller->answer[i].bytes *= (size_t)shape[axis];
+    }
+    return status;
 }

@@ -14,8 +14,10 @@ typedef struct tare_request {
 /* A context, and room for its answer to one request. For one thread at a time. */
 typedef struct tare_caller {
     const tare_request *request;
+    const tare_model *model;
     tare_context *context;
     const tare_buffer *outputs;
+    tare_buffer *answer; /* the part of each output that the last run filled */
     size_t output_count;
 } tare_caller;
 

@@ -11,7 +11,8 @@
 
 size_t tare_first_difference(const tare_buffer *answer, const tare_buffer *other, size_t count) {
     size_t i = 0;
-    while (i < count && memcmp(answer[i].data, other[i].data, answer[i].bytes) == 0)
+    while (i < count && answer[i].bytes == other[i].bytes &&
+           memcmp(answer[i].data, other[i].data, answer[i].bytes) == 0)
         i++;
     return i;
 }
@@ -19,7 +20,7 @@ size_t tare_first_difference(const tare_buffer *answer, const tare_buffer *other
 static const tare_buffer *copy_answer(tare_arena *arena, const tare_caller *caller) {
     tare_buffer *answer = TARE_NEW(arena, tare_buffer, caller->output_count);
     for (size_t i = 0; i < caller->output_count; i++) {
-        const tare_buffer *output = &caller->outputs[i];
+        const tare_buffer *output = &caller->answer[i];
         answer[i] = (tare_buffer){tare_arena_copy(arena, output->data, output->bytes), output->bytes};
     }
     return answer;
@@ -45,7 +46,8 @@ static const tare_buffer *fresh_answer(const tare_arguments *arguments, const ch
 static bool stays_finite(const tare_model *model, const tare_buffer *before, const tare_buffer *after) {
     for (size_t output = 0; output < tare_model_output_count(model); output++) {
         tare_dtype dtype = tare_model_output(model, output)->dtype;
-        size_t count = tare_dtype_is_float(dtype) ? before[output].bytes / tare_dtype_info(dtype)->size : 0;
+        size_t bytes = before[output].bytes < after[output].bytes ? before[output].bytes : after[output].bytes;
+        size_t count = tare_dtype_is_float(dtype) ? bytes / tare_dtype_info(dtype)->size : 0;
         for (size_t i = 0; i < count; i++) {
             bool was_finite = isfinite(tare_load_real(dtype, before[output].data, i));
             if (was_finite && !isfinite(tare_load_real(dtype, after[output].data, i))) return false;

@@ -20,7 +20,7 @@ typedef struct tare_rotation {
 tare_rotation tare_rotation_create(const tare_arguments *arguments, const char *artifact, const tare_model *model,
                                    const tare_caller *first, tare_setting_list files);
 
-/* The first output that differs in any bit, or `count` if none does. */
+/* The first output that differs in its size or in any bit, or `count` if none does. */
 size_t tare_first_difference(const tare_buffer *answer, const tare_buffer *other, size_t count);
 
 #endif

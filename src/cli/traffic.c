@@ -36,7 +36,7 @@ static void check_answer(const tare_client *client, uint64_t generation, uint64_
         return;
     }
     const tare_weight_set *set = &traffic->rotation->sets.items[generation % (uint64_t)traffic->rotation->sets.count];
-    size_t output = tare_first_difference(client->caller.outputs, set->answer, client->caller.output_count);
+    size_t output = tare_first_difference(client->caller.answer, set->answer, client->caller.output_count);
     if (output == client->caller.output_count) return;
     report(traffic, &traffic->wrong,
            "output \"%s\" of generation %" PRIu64 " is not what a fresh load of its weights gives",

@@ -55,6 +55,18 @@ void tare_repeat(tare_builder *b, tare_value condition) {
     tare_add_node(b, node);
 }
 
+/* Nodes are known by their positions, so an unused leaf takes the place of each. */
+void tare_abandon_loop(tare_builder *b) {
+    TARE_ASSERT(b->open_loops.count > 0);
+    tare_node unused = {.op = TARE_OP_IOTA, .dtype = TARE_I64, .shape = {1, {tare_dim_of(b->dims, 0)}}, .origin = ""};
+    for (unused.id = b->open_loops.items[--b->open_loops.count]->id; unused.id < b->graph->nodes.count; unused.id++) {
+        tare_value *node = &b->graph->nodes.items[unused.id];
+        if ((*node)->op <= TARE_OP_IOTA) continue;
+        *node = tare_arena_copy(b->arena, &unused, sizeof unused);
+        b->out_of_reach.items[unused.id] = true;
+    }
+}
+
 int tare_new_cell(tare_builder *b) {
     return b->graph->cell_count++;
 }

@@ -135,6 +135,9 @@ tare_dim tare_bind(tare_builder *b, const char *name, tare_value x, tare_dim bou
 tare_dim tare_loop(tare_builder *b, const char *name, tare_dim trips);
 void tare_repeat(tare_builder *b, tare_value condition);
 
+/* In place of tare_repeat: takes the open loop out of the graph, all but its leaves. */
+void tare_abandon_loop(tare_builder *b);
+
 /* A cell is memory that outlasts a trip, as large as the largest shape with which it is used. */
 int tare_new_cell(tare_builder *b);
 

@@ -102,7 +102,7 @@ static int conditions_of(const tare_onnx_node *owner) {
 }
 
 static void mark_varying(tare_onnx_importer *importer, const char *name) {
-    if (*name) tare_onnx_set(importer, &importer->varying, name, name);
+    if (*name && !tare_onnx_find(&importer->ranges, name)) tare_onnx_set(importer, &importer->varying, name, name);
 }
 
 static void spread_varying(tare_onnx_importer *importer, const tare_onnx_graph *graph) {
@@ -143,6 +143,7 @@ static void find_varying(tare_onnx_importer *importer, const tare_onnx_options *
 static void mark(tare_onnx_importer *importer, const char *name, bool needed) {
     if (!*name) return;
     tare_onnx_set(importer, &importer->used, name, name);
+    needed = needed && !tare_onnx_find(&importer->ranges, name);
     if (needed && !tare_onnx_find(&importer->varying, name)) tare_onnx_set(importer, &importer->needed, name, name);
 }
 
@@ -170,6 +171,7 @@ static void mark_graph(tare_onnx_importer *importer, tare_onnx_graph *graph, con
         if (!any_in(&importer->used, &node->outputs)) continue;
         graph->nodes.items[--first_alive] = node;
         mark_inputs(importer, node);
+        if (conditions_of(node)) mark(importer, tare_onnx_trips_name(importer, node), false);
         for (int j = 0; j < node->attributes.count; j++)
             if (node->attributes.items[j].graph) mark_graph(importer, node->attributes.items[j].graph, node);
     }
@@ -180,6 +182,7 @@ static void mark_graph(tare_onnx_importer *importer, tare_onnx_graph *graph, con
 
 void tare_onnx_analyze(tare_onnx_importer *importer, const tare_onnx_options *options) {
     sort_graph(importer, importer->proto.graph);
+    tare_onnx_note_ranges(importer, options);
     find_varying(importer, options);
     mark_graph(importer, importer->proto.graph, NULL);
 }

@@ -13,6 +13,7 @@ typedef struct tare_onnx_binding {
     tare_value value;
     tare_onnx_tensor *initializer;
     const tare_value_list *sequence;
+    tare_value stack; /* a sequence of a length that is not constant, along the first axis */
 } tare_onnx_binding;
 
 /* Tables are keyed by name. ONNX lets no subgraph hide an outer name, so one table serves all scopes. */
@@ -21,10 +22,12 @@ typedef struct tare_onnx_importer {
     tare_builder *b;
     tare_onnx_proto proto;
     tare_table ops;
-    tare_table used;    /* the values that the outputs depend on */
-    tare_table varying; /* those whose elements depend on the elements of the model's inputs */
-    tare_table needed;  /* those whose elements are needed while compiling */
-    tare_table rounded; /* by id: the 16-bit results of nodes, and the f32 that each is the rounding of */
+    tare_table used;     /* the values that the outputs depend on */
+    tare_table varying;  /* those whose elements depend on the elements of the model's inputs */
+    tare_table needed;   /* those whose elements are needed while compiling */
+    tare_table ranges;   /* the user's, for what is not a dim of an input */
+    tare_table declared; /* by the address of an initializer: its weight */
+    tare_table rounded;  /* by id: the 16-bit results of nodes, and the f32 that each is the rounding of */
     tare_table bindings, weight_names;
     TARE_LIST(const tare_onnx_tensor *) weights;
     const tare_onnx_node *node; /* the one being imported, for messages */
@@ -78,6 +81,17 @@ tare_value tare_onnx_float_vector(tare_builder *b, const tare_onnx_reals *reals)
 
 /* After the initializers are bound. */
 void tare_onnx_bind_inputs(tare_onnx_importer *importer, const tare_onnx_options *options);
+
+/* ---- ranges.c ---- */
+
+/* Fills `ranges`, before the analysis. */
+void tare_onnx_note_ranges(tare_onnx_importer *importer, const tare_onnx_options *options);
+
+/* The name under which a loop's trips can be given a range. */
+const char *tare_onnx_trips_name(tare_onnx_importer *importer, const tare_onnx_node *loop);
+
+/* If the value just bound to `name` has a range, makes its elements sizes that the run finds. */
+void tare_onnx_apply_range(tare_onnx_importer *importer, const char *name);
 
 /* ---- node.c ---- */
 

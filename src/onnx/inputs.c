@@ -50,7 +50,10 @@ static void name_unnamed_dims(binder *s, tare_onnx_input *input) {
 }
 
 static void check_range(const binder *s, const tare_onnx_range *range) {
-    if (!tare_onnx_find(&s->named, range->name))
+    bool is_dim = tare_onnx_find(&s->named, range->name), is_value = tare_onnx_find(&s->importer->used, range->name);
+    if (is_dim && is_value && tare_onnx_find(&s->importer->ranges, range->name))
+        tare_raise(TARE_INVALID, "\"%s\" stands for an unnamed dim and for a value; name the dim", range->name);
+    if (!is_dim && !is_value)
         tare_raise(TARE_INVALID, "the model has no dim \"%s\"; its dims are: %s", range->name,
                    join(s->importer->arena, &s->dim_names));
     if (range->min < 0 || range->min > range->max || range->min > TARE_SYMBOL_MAX)
@@ -156,4 +159,6 @@ void tare_onnx_bind_inputs(tare_onnx_importer *importer, const tare_onnx_options
         bind_fixed(&s, &options->fixed_inputs[i]);
     for (int i = 0; i < s.inputs.count; i++)
         if (!tare_onnx_find(&importer->bindings, s.inputs.items[i]->name)) bind_input(&s, s.inputs.items[i]);
+    for (int i = 0; i < s.inputs.count; i++)
+        tare_onnx_apply_range(importer, s.inputs.items[i]->name);
 }

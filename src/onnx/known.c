@@ -16,14 +16,22 @@ static const char *find_source(const tare_builder *b, tare_value x) {
     return source;
 }
 
+/* A range on a whole shape would plan for the most on every axis. */
+static const char *deciding_name(const tare_onnx_call *call, int input) {
+    tare_value x = call->inputs[input];
+    bool fits = tare_shape_static_count(&x->shape) == 1 && !tare_dtype_is_float(x->dtype) && x->dtype != TARE_BOOL;
+    return fits ? call->node->inputs.items[input] : "VALUE";
+}
+
 void tare_onnx_refuse_unknown(const tare_onnx_call *call, int input) {
     const char *name = call->node->inputs.items[input];
     const char *source = find_source(call->b, call->inputs[input]);
     if (source)
         tare_raise(TARE_UNSUPPORTED,
                    "\"%s\" must be known while compiling, but depends on the values of input \"%s\"; if those never "
-                   "change, compile them in with --const %s=FILE.npy",
-                   name, source, source);
+                   "change, compile them in with --const %s=FILE.npy; or give the integer that decides it a range, "
+                   "as in --dim '%s=0:N'",
+                   name, source, source, deciding_name(call, input));
     if (call->inputs[input]->op == TARE_OP_CONST)
         tare_raise(TARE_INVALID, "\"%s\" is %s, which is not what this input takes", name,
                    tare_type_text(call->b->dims, call->inputs[input]->dtype, &call->inputs[input]->shape));

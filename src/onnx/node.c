@@ -44,7 +44,12 @@ static void fetch_input(tare_onnx_call *call, const tare_onnx_op *op, int index)
             tare_raise(TARE_INVALID, "input %d is left out, but is required", index);
     } else if (index == 0 && op->takes_sequence) {
         call->sequence = tare_onnx_look_up(call->importer, name).sequence;
-        if (!call->sequence) tare_raise(TARE_INVALID, "\"%s\" is a tensor, but must be a sequence", name);
+        call->stack = tare_onnx_look_up(call->importer, name).stack;
+        if (call->stack && !op->takes_stack)
+            tare_raise(TARE_UNSUPPORTED, "the sequence \"%s\" must have a constant length; fix its dims with --dim",
+                       name);
+        if (!call->sequence && !call->stack)
+            tare_raise(TARE_INVALID, "\"%s\" is a tensor, but must be a sequence", name);
     } else {
         tare_value value = tare_onnx_value(call->importer, name);
         if (index == 0) call->storage = value->dtype;
@@ -67,9 +72,10 @@ static void bind_outputs(const tare_onnx_call *call) {
     for (int i = 0; i < call->output_count; i++) {
         if (!tare_onnx_wants_output(call, i)) continue;
         const char *name = call->node->outputs.items[i];
-        if (!call->outputs[i].value && !call->outputs[i].sequence)
+        if (!call->outputs[i].value && !call->outputs[i].sequence && !call->outputs[i].stack)
             tare_raise(TARE_UNSUPPORTED, "its output %d, \"%s\", is not supported", i, name);
         tare_onnx_bind(call->importer, name, call->outputs[i]);
+        tare_onnx_apply_range(call->importer, name);
     }
 }
 

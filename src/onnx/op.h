@@ -15,6 +15,7 @@ typedef struct tare_onnx_call {
     tare_value *inputs; /* as many as the op may have; null for one that is left out */
     int input_count;
     const tare_value_list *sequence; /* in place of the first input, for an op that takes one */
+    tare_value stack;                /* or in place of that, as in tare_onnx_binding */
     tare_dtype storage;              /* the first input's dtype, before it was widened */
 
     tare_onnx_binding *outputs;
@@ -40,19 +41,17 @@ typedef struct tare_onnx_op {
 
     /* Unless it is set, f16 and bf16 inputs arrive as f32, and an f32 that `import` returns is narrowed again. */
     bool any_dtype;
-    bool takes_sequence;
+    bool takes_sequence, takes_stack;
     bool takes_more; /* any number of inputs may follow `inputs.max`, and the op looks those up itself */
 } tare_onnx_op;
 
 /* Each ends with a row that has no name. */
 extern const tare_onnx_op tare_onnx_activation_ops[], tare_onnx_attention_ops[], tare_onnx_branch_ops[],
-    tare_onnx_constant_ops[], tare_onnx_control_ops[], tare_onnx_elementwise_ops[], tare_onnx_index_ops[],
-    tare_onnx_linear_ops[], tare_onnx_loop_ops[], tare_onnx_normalization_ops[], tare_onnx_quantized_ops[],
-    tare_onnx_recurrent_ops[], tare_onnx_reduction_ops[], tare_onnx_search_ops[], tare_onnx_resize_ops[],
-    tare_onnx_shape_ops[], tare_onnx_slice_ops[], tare_onnx_window_ops[];
-
-extern const tare_onnx_op tare_onnx_fused_ops[], tare_onnx_loss_ops[], tare_onnx_signal_ops[], tare_onnx_state_ops[],
-    tare_onnx_warp_ops[];
+    tare_onnx_constant_ops[], tare_onnx_control_ops[], tare_onnx_elementwise_ops[], tare_onnx_fused_ops[],
+    tare_onnx_index_ops[], tare_onnx_linear_ops[], tare_onnx_loop_ops[], tare_onnx_loss_ops[],
+    tare_onnx_normalization_ops[], tare_onnx_quantized_ops[], tare_onnx_recurrent_ops[], tare_onnx_reduction_ops[],
+    tare_onnx_resize_ops[], tare_onnx_search_ops[], tare_onnx_shape_ops[], tare_onnx_signal_ops[],
+    tare_onnx_slice_ops[], tare_onnx_state_ops[], tare_onnx_warp_ops[], tare_onnx_window_ops[];
 
 /* ---- Outputs (node.c) ---- */
 

@@ -11,6 +11,7 @@ static const tare_onnx_graph *branch_graph(tare_onnx_call *call, const char *nam
 
 static tare_onnx_binding capture(tare_builder *b, tare_branch *branch, tare_onnx_binding outer) {
     if (outer.value) return (tare_onnx_binding){.value = tare_branch_capture(branch, outer.value)};
+    if (outer.stack) return (tare_onnx_binding){.stack = tare_branch_capture(branch, outer.stack)};
     tare_value_list *sequence = TARE_NEW(b->arena, tare_value_list, 1);
     for (int i = 0; i < outer.sequence->count; i++)
         TARE_PUSH(b->arena, sequence, tare_branch_capture(branch, outer.sequence->items[i]));
@@ -35,7 +36,7 @@ static tare_value *import_side(tare_onnx_call *call, tare_branch *branch, const 
         if (tare_onnx_wants_output(call, i))
             TARE_PUSH(importer->arena, &results, tare_onnx_value(importer, graph->outputs.items[i]));
     for (int i = 0; i < names->count; i++)
-        if (outer[i].value || outer[i].sequence) tare_onnx_bind(importer, names->items[i], outer[i]);
+        if (outer[i].value || outer[i].sequence || outer[i].stack) tare_onnx_bind(importer, names->items[i], outer[i]);
     return results.items;
 }
 

@@ -1,5 +1,6 @@
 /* Ops that are settled while compiling and leave no trace: sequences, optionals, Dropout and Identity. */
 #include "onnx/op.h"
+#include "ops/index.h"
 #include "ops/slice.h"
 
 /* An optional is what it holds, or else this. */
@@ -69,6 +70,7 @@ static tare_value sequence_construct(tare_onnx_call *call) {
 }
 
 static tare_value sequence_length(tare_onnx_call *call) {
+    if (call->stack) return tare_size_value(call->b, call->stack->shape.dims[0], TARE_I64);
     return tare_integer(call->b, TARE_I64, call->sequence->count);
 }
 
@@ -82,6 +84,8 @@ static int sequence_position(tare_onnx_call *call, int input, int last) {
 }
 
 static tare_value sequence_at(tare_onnx_call *call) {
+    if (call->stack)
+        return tare_take(call->b, call->stack, tare_reshape(call->b, call->inputs[1], &(tare_shape){0}), 0, true);
     return call->sequence->items[sequence_position(call, 1, call->sequence->count - 1)];
 }
 
@@ -150,6 +154,11 @@ static tare_value split_to_sequence(tare_onnx_call *call) {
     int axis = tare_onnx_axis(call, 0, x->shape.rank);
     bool keep = tare_onnx_flag(call, "keepdims", true) || split;
     tare_onnx_sizes sizes = tare_onnx_known_sizes(call, 1, NULL);
+    bool one_each = !split || (split->shape.rank == 0 && tare_dim_is(sizes.items[0], 1));
+    if (one_each && !tare_dim_constant(tare_dim_refresh(b->dims, x->shape.dims[axis]), NULL)) {
+        call->outputs[0].stack = tare_move_axis(b, tare_unsqueeze(b, x, keep ? TARE_AXIS(axis + 1) : 0), axis, 0);
+        return NULL;
+    }
     if (!split || split->shape.rank == 0)
         sizes = even_parts(b, x->shape.dims[axis], split ? sizes.items[0] : tare_size(b, 1));
     tare_value *parts = tare_split(b, x, axis, sizes.items, sizes.count);
@@ -158,7 +167,16 @@ static tare_value split_to_sequence(tare_onnx_call *call) {
     return give_sequence(call, parts, sizes.count);
 }
 
+static tare_value concat_from_stack(tare_onnx_call *call) {
+    bool new_axis = tare_onnx_flag(call, "new_axis", false);
+    int rank = call->stack->shape.rank - !new_axis;
+    int axis = tare_resolve_axis(tare_onnx_required(call, "axis", TARE_ONNX_INTEGER)->integer, rank);
+    tare_value moved = tare_move_axis(call->b, call->stack, 0, axis);
+    return new_axis ? moved : tare_merge_axes(call->b, moved, axis, axis + 2);
+}
+
 static tare_value concat_from_sequence(tare_onnx_call *call) {
+    if (call->stack) return concat_from_stack(call);
     const tare_value_list *sequence = call->sequence;
     if (sequence->count == 0) tare_raise(TARE_INVALID, "the sequence is empty");
     bool stack = tare_onnx_flag(call, "new_axis", false);
@@ -173,13 +191,24 @@ static tare_value concat_from_sequence(tare_onnx_call *call) {
 }
 
 const tare_onnx_op tare_onnx_control_ops[] = {
-    {"ConcatFromSequence", concat_from_sequence, {1, 1}, .any_dtype = true, .takes_sequence = true},
+    {"ConcatFromSequence",
+     concat_from_sequence,
+     {1, 1},
+     .any_dtype = true,
+     .takes_sequence = true,
+     .takes_stack = true},
     {"Dropout", dropout, {1, 3}, .needed = TARE_ONNX_INPUT(1) | TARE_ONNX_INPUT(2), .any_dtype = true},
     {"Identity", identity, .takes_more = true},
     {"Optional", optional, .takes_more = true},
     {"OptionalGetElement", optional_get_element, .takes_more = true},
     {"OptionalHasElement", optional_has_element, .type_only = TARE_ONNX_INPUT(0), .takes_more = true},
-    {"SequenceAt", sequence_at, {2, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true, .takes_sequence = true},
+    {"SequenceAt",
+     sequence_at,
+     {2, 2},
+     .needed = TARE_ONNX_INPUT(1),
+     .any_dtype = true,
+     .takes_sequence = true,
+     .takes_stack = true},
     {"SequenceConstruct", sequence_construct, {1, TARE_ONNX_MANY}, .any_dtype = true},
     {"SequenceEmpty", sequence_construct, .inputs = {0, 0}},
     {"SequenceErase", sequence_erase, {1, 2}, .needed = TARE_ONNX_INPUT(1), .takes_sequence = true},
@@ -189,7 +218,12 @@ const tare_onnx_op tare_onnx_control_ops[] = {
      .needed = TARE_ONNX_INPUT(2),
      .any_dtype = true,
      .takes_sequence = true},
-    {"SequenceLength", sequence_length, {1, 1}, .type_only = TARE_ONNX_INPUT(0), .takes_sequence = true},
+    {"SequenceLength",
+     sequence_length,
+     {1, 1},
+     .type_only = TARE_ONNX_INPUT(0),
+     .takes_sequence = true,
+     .takes_stack = true},
     {"SequenceMap", sequence_map, {1, 1}, .takes_sequence = true, .takes_more = true},
     {"SplitToSequence", split_to_sequence, {1, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true},
     {0},

@@ -4,7 +4,8 @@
 #include "onnx/op.h"
 #include "ops/arithmetic.h"
 
-enum { MOST_UNROLLED = 1024 };
+/* The most trips that are unrolled for the sake of sequences, and for that of shapes that change. */
+enum { MOST_UNROLLED = 1024, FEW_TRIPS = 8 };
 
 /* Its outputs are `conditions`, the next carried values, and those that are collected. */
 typedef struct body {
@@ -70,17 +71,31 @@ static tare_value next_condition(const body *f) {
     return condition && tare_onnx_is_decided(f->call->b, condition, &goes_on) && goes_on ? NULL : condition;
 }
 
-static tare_dim count_trips(const body *f) {
+/* The range that the user gave to the number of trips, or null. */
+static const tare_onnx_range *allowed_trips(const body *f) {
+    tare_onnx_importer *importer = f->call->importer;
+    return tare_onnx_find(&importer->ranges, tare_onnx_trips_name(importer, f->call->node));
+}
+
+static void require_bound(const body *f, tare_dim most) {
+    tare_onnx_call *call = f->call;
+    if (!tare_dim_is(most, TARE_SYMBOL_MAX)) return;
+    if (call->inputs[0] && !tare_known_dims(call->b, call->inputs[0])) tare_onnx_refuse_unknown(call, 0);
+    tare_raise(TARE_UNSUPPORTED,
+               "it collects a value from each trip, and nothing bounds its trips; give their most with --dim '%s=0:N'",
+               tare_onnx_trips_name(call->importer, call->node));
+}
+
+/* It allows one trip more than the user did, so that a guard in the body can refuse that one. */
+static tare_dim count_trips(const body *f, bool piles_up) {
     tare_onnx_call *call = f->call;
     tare_builder *b = call->b;
     tare_value count = call->inputs[0], condition = call->inputs[1];
     const tare_dim *known = count && tare_shape_static_count(&count->shape) == 1 ? tare_known_dims(b, count) : NULL;
-    tare_dim most = tare_size(b, TARE_SYMBOL_MAX);
+    const tare_onnx_range *allowed = allowed_trips(f);
+    tare_dim most = tare_size(b, allowed && allowed->max < TARE_SYMBOL_MAX ? allowed->max + 1 : TARE_SYMBOL_MAX);
     if (known) most = tare_dim_min(b->dims, known[0], most);
-    if (tare_dim_is(most, TARE_SYMBOL_MAX) && collects(f)) {
-        if (count && !known) tare_onnx_refuse_unknown(call, 0);
-        tare_raise(TARE_UNSUPPORTED, "it collects a value from each trip, and has no trip count to bound their memory");
-    }
+    if (piles_up) require_bound(f, most);
     bool starts = true;
     if (condition && tare_onnx_is_decided(b, condition, &starts)) condition = NULL;
     if (!starts) return tare_size(b, 0);
@@ -93,7 +108,9 @@ static tare_dim count_trips(const body *f) {
     return tare_bind(b, tare_arena_format(b->arena, "most_trips(%s)", b->origin), trips, most);
 }
 
-static bool reads_sequence(const body *f) {
+static bool uses_sequence(const body *f, const tare_onnx_binding *initial) {
+    for (int i = 0; i < f->carried_count; i++)
+        if (!initial[i].value) return true;
     for (int i = 0; i < f->graph->captured.count; i++) {
         const tare_onnx_binding *outer = tare_onnx_find(&f->call->importer->bindings, f->graph->captured.items[i]);
         if (outer && outer->sequence) return true;
@@ -101,17 +118,19 @@ static bool reads_sequence(const body *f) {
     return false;
 }
 
-/* Sequences exist only while compiling, and a cell has one shape. To see whether a shape changes, the first trip is
- * imported on trial. */
-static bool needs_unrolling(const body *f, const tare_onnx_binding *initial) {
-    for (int i = 0; i < f->carried_count; i++)
-        if (initial[i].sequence) return true;
-    if (reads_sequence(f)) return true;
-    import_trip(f, tare_size(f->call->b, 0), initial);
-    const tare_value *next = next_values(f);
-    for (int i = 0; i < f->carried_count; i++)
-        if (!tare_shape_equal(f->call->b->dims, &initial[i].value->shape, &next[i]->shape)) return !next_condition(f);
-    return false;
+/* Sequences exist only while compiling, and constant shapes make for simpler code. Unrolling cannot end early, though,
+ * so the first trip is imported on trial. */
+static bool is_better_unrolled(const body *f, int64_t trips, const tare_onnx_binding *initial) {
+    tare_builder *b = f->call->b;
+    bool better = uses_sequence(f, initial);
+    if (!better && trips > FEW_TRIPS) return false;
+    tare_loop(b, "trial", tare_size(b, 1));
+    import_trip(f, tare_size(b, 0), initial);
+    for (int i = 0; !better && i < f->carried_count; i++)
+        better = !tare_shape_equal(b->dims, &initial[i].value->shape, &result_of(f, i)->shape);
+    better = better && !next_condition(f);
+    tare_abandon_loop(b);
+    return better;
 }
 
 static void unroll(const body *f, int trips, tare_onnx_binding *carried) {
@@ -121,7 +140,7 @@ static void unroll(const body *f, int trips, tare_onnx_binding *carried) {
     for (int trip = 0; trip < trips; trip++) {
         import_trip(f, tare_size(b, trip), carried);
         if (next_condition(f))
-            tare_raise(TARE_UNSUPPORTED, "a loop over sequences or changing shapes cannot end early");
+            tare_raise(TARE_UNSUPPORTED, "it is unrolled, for its sequences or its shapes, and so cannot end early");
         for (int i = 0; i < f->carried_count; i++)
             carried[i] = tare_onnx_look_up(call->importer, f->graph->outputs.items[1 + i]);
         for (int i = f->carried_count; i < call->output_count; i++)
@@ -135,38 +154,120 @@ static void unroll(const body *f, int trips, tare_onnx_binding *carried) {
     }
 }
 
-static void repeat(const body *f, tare_dim trips, tare_onnx_binding *carried) {
-    tare_onnx_call *call = f->call;
-    tare_value *initial = TARE_NEW(call->b->arena, tare_value, f->carried_count);
-    for (int i = 0; i < f->carried_count; i++) {
-        initial[i] = carried[i].value;
-        if (initial[i]) continue;
-        tare_raise(TARE_UNSUPPORTED, "to carry a sequence, it needs a constant number of trips, from 1 to %d",
-                   MOST_UNROLLED);
+/* How often the graph reads `name`, and one of the nodes that do. */
+static int count_readers(const tare_onnx_graph *graph, const char *name, const tare_onnx_node **reader) {
+    int count = 0;
+    for (int i = 0; i < graph->outputs.count; i++)
+        count += strcmp(graph->outputs.items[i], name) == 0;
+    for (int n = 0; n < graph->nodes.count; n++) {
+        const tare_onnx_node *node = graph->nodes.items[n];
+        int before = count;
+        for (int i = 0; i < node->inputs.count; i++)
+            count += strcmp(node->inputs.items[i], name) == 0;
+        for (int i = 0; i < node->attributes.count; i++) {
+            const tare_onnx_graph *inner = node->attributes.items[i].graph;
+            for (int j = 0; inner && j < inner->captured.count; j++)
+                count += strcmp(inner->captured.items[j], name) == 0;
+        }
+        if (count > before) *reader = node;
     }
-    tare_recurrence *loop = tare_loop_begin(call->b, trips, initial, f->carried_count);
+    return count;
+}
+
+/* Whether all that the body does with a carried sequence is to append one tensor. It is then collected. */
+static bool only_appends(const body *f, int carried) {
+    int appended = 0;
+    for (const char *name = f->graph->inputs.items[2 + carried].name;;) {
+        const tare_onnx_node *reader = NULL;
+        if (count_readers(f->graph, name, &reader) != 1) return false;
+        if (!reader) return appended == 1 && strcmp(name, f->graph->outputs.items[1 + carried]) == 0;
+        bool appends = strcmp(reader->op, "SequenceInsert") == 0 && reader->inputs.count == 2;
+        if (!appends && strcmp(reader->op, "Identity") != 0) return false;
+        appended += appends;
+        name = reader->outputs.items[0];
+    }
+}
+
+/* The tensors among the carried values, in their order. */
+static tare_value_list tensors_among(const body *f, const tare_onnx_binding *carried, bool next) {
+    tare_value_list tensors = {0};
     for (int i = 0; i < f->carried_count; i++)
-        carried[i].value = loop->carried[i];
+        if (carried[i].value) TARE_PUSH(f->call->b->arena, &tensors, next ? result_of(f, i) : carried[i].value);
+    return tensors;
+}
+
+static void import_body(const body *f, const tare_recurrence *loop, const tare_onnx_binding *initial) {
+    tare_builder *b = f->call->b;
+    tare_onnx_binding *carried = TARE_NEW(b->arena, tare_onnx_binding, f->carried_count);
+    for (int i = 0, tensors = 0; i < f->carried_count; i++) {
+        if (initial[i].value)
+            carried[i].value = loop->carried[tensors++];
+        else
+            carried[i].sequence = TARE_NEW(b->arena, tare_value_list, 1);
+    }
+    const tare_onnx_range *allowed = allowed_trips(f);
+    if (allowed)
+        tare_require(b, TARE_AT_MOST, tare_size_affine(b, loop->trip, 1, 1), tare_size(b, allowed->max), allowed->name);
     import_trip(f, loop->trip, carried);
-    for (int i = f->carried_count; i < call->output_count; i++)
-        if (tare_onnx_wants_output(call, i)) tare_loop_collect(loop, result_of(f, i), 0, false);
-    tare_loop_end(loop, next_values(f), next_condition(f));
-    set_outputs(f, loop->carried, loop->collected.items);
+}
+
+static tare_onnx_binding appended_to(tare_builder *b, tare_onnx_binding initial, tare_value collected) {
+    tare_value_list parts = {0};
+    if (initial.stack) TARE_PUSH(b->arena, &parts, initial.stack);
+    for (int i = 0; initial.sequence && i < initial.sequence->count; i++)
+        TARE_PUSH(b->arena, &parts, tare_unsqueeze(b, initial.sequence->items[i], TARE_AXIS(0)));
+    TARE_PUSH(b->arena, &parts, collected);
+    return (tare_onnx_binding){.stack = tare_concat(b, parts.items, parts.count, 0)};
+}
+
+static void repeat(const body *f, tare_dim trips, const tare_onnx_binding *initial) {
+    tare_onnx_call *call = f->call;
+    tare_value_list tensors = tensors_among(f, initial, false);
+    tare_recurrence *loop = tare_loop_begin(call->b, trips, tensors.items, tensors.count);
+    do {
+        import_body(f, loop, initial);
+        tensors = tensors_among(f, initial, true);
+    } while (tare_loop_refit(loop, tensors.items));
+    for (int i = 0; i < call->output_count; i++) {
+        if (!tare_onnx_wants_output(call, i) || (i < f->carried_count && initial[i].value)) continue;
+        const tare_value_list *sequence = tare_onnx_look_up(call->importer, f->graph->outputs.items[1 + i]).sequence;
+        tare_loop_collect(loop, i < f->carried_count ? sequence->items[0] : result_of(f, i), 0, false);
+    }
+    tare_loop_end(loop, tensors.items, next_condition(f));
+
+    const tare_value *carried = loop->carried, *collected = loop->collected.items;
+    for (int i = 0; i < call->output_count; i++) {
+        if (i < f->carried_count && initial[i].value)
+            call->outputs[i].value = *carried++;
+        else if (tare_onnx_wants_output(call, i) && i < f->carried_count)
+            call->outputs[i] = appended_to(call->b, initial[i], *collected++);
+        else if (tare_onnx_wants_output(call, i))
+            call->outputs[i].value = *collected++;
+    }
 }
 
 static tare_value loop(tare_onnx_call *call) {
     int count = call->input_count > 2 ? call->input_count - 2 : 0;
     const body f = find_body(call, count + 2, count, 1);
     tare_onnx_binding *carried = TARE_NEW(call->b->arena, tare_onnx_binding, count);
-    for (int i = 0; i < count; i++)
+    bool piles_up = collects(&f), can_repeat = true;
+    for (int i = 0; i < count; i++) {
         carried[i] = tare_onnx_look_up(call->importer, call->node->inputs.items[2 + i]);
-    tare_dim trips = count_trips(&f);
+        piles_up |= !carried[i].value;
+        can_repeat &= carried[i].value || only_appends(&f, i);
+    }
+    tare_dim trips = count_trips(&f, piles_up);
     int64_t constant = 0;
-    if (tare_dim_constant(trips, &constant) && constant > 0 && constant <= MOST_UNROLLED &&
-        needs_unrolling(&f, carried)) {
+    bool can_unroll =
+        tare_dim_constant(trips, &constant) && constant > 0 && constant <= MOST_UNROLLED && !allowed_trips(&f);
+    if (can_unroll && (!can_repeat || is_better_unrolled(&f, constant, carried))) {
         unroll(&f, (int)constant, carried);
-    } else {
+    } else if (can_repeat) {
         repeat(&f, trips, carried);
+    } else {
+        tare_raise(TARE_UNSUPPORTED,
+                   "to do more with a sequence than append to it, it needs a constant number of trips, from 1 to %d",
+                   MOST_UNROLLED);
     }
     return NULL;
 }

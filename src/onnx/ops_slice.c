@@ -1,5 +1,6 @@
 /* Ops that cut, join and pad. */
 #include "onnx/op.h"
+#include "ops/search.h"
 #include "ops/slice.h"
 
 static void expect_count(const char *name, int count, int expected) {
@@ -16,8 +17,29 @@ static const int *resolve_axes(tare_builder *b, tare_onnx_integers given, int co
     return axes;
 }
 
+static tare_value slice_at_run(tare_onnx_call *call) {
+    tare_builder *b = call->b;
+    tare_value x = call->inputs[0], starts = call->inputs[1], ends = call->inputs[2];
+    tare_expect_rank(starts, 1, 1, "\"starts\"");
+    tare_expect_rank(ends, 1, 1, "\"ends\"");
+    tare_require(b, TARE_AT_MOST, starts->shape.dims[0], tare_size(b, x->shape.rank), "the number of starts");
+    tare_require(b, TARE_EQUAL, starts->shape.dims[0], ends->shape.dims[0], "the number of starts and of ends");
+    int count = (int)tare_size_constant(b, starts->shape.dims[0], "the number of starts");
+    const int *axes = resolve_axes(b, tare_onnx_known_integers(call, 3, NULL), count, x->shape.rank);
+    tare_onnx_integers steps = tare_onnx_known_integers(call, 4, NULL);
+    if (steps.count) expect_count("steps", steps.count, count);
+    for (int i = 0; i < count; i++) {
+        tare_value start = tare_select(b, starts, 0, i);
+        x = tare_slice_at_run(b, x, axes[i], start, tare_select(b, ends, 0, i), steps.count ? steps.items[i] : 1);
+    }
+    return x;
+}
+
 static tare_value slice(tare_onnx_call *call) {
     tare_value x = call->inputs[0];
+    if (call->inputs[1] && call->inputs[2] &&
+        !(tare_known_dims(call->b, call->inputs[1]) && tare_known_dims(call->b, call->inputs[2])))
+        return slice_at_run(call);
     tare_onnx_sizes starts = tare_onnx_known_sizes(call, 1, "starts"), ends = tare_onnx_known_sizes(call, 2, "ends");
     const int *axes = resolve_axes(call->b, tare_onnx_known_integers(call, 3, "axes"), starts.count, x->shape.rank);
     tare_onnx_integers steps = tare_onnx_known_integers(call, 4, NULL);

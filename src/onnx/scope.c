@@ -38,6 +38,10 @@ tare_value tare_onnx_float_vector(tare_builder *b, const tare_onnx_reals *reals)
 
 static tare_value declare_weight(tare_onnx_importer *importer, const tare_onnx_tensor *tensor) {
     tare_builder *b = importer->b;
+    /* A loop's body may be imported more than once. */
+    uintptr_t address = (uintptr_t)tensor;
+    tare_value weight = tare_table_find(&importer->declared, &address, sizeof address);
+    if (weight) return weight;
     tare_dtype dtype = dtype_of(b, tensor);
     tare_shape shape = tare_onnx_constant_shape(b, tensor->shape.items, tensor->shape.count);
     /* The initializers of two subgraphs may have one name. */
@@ -46,7 +50,9 @@ static tare_value declare_weight(tare_onnx_importer *importer, const tare_onnx_t
         name = tare_arena_format(b->arena, "%s_%d", name, importer->weights.count);
     tare_onnx_set(importer, &importer->weight_names, name, tensor);
     TARE_PUSH(b->arena, &importer->weights, tensor);
-    return tare_weight(b, name, dtype, &shape);
+    weight = tare_weight(b, name, dtype, &shape);
+    tare_table_set(b->arena, &importer->declared, &address, sizeof address, weight);
+    return weight;
 }
 
 tare_onnx_binding tare_onnx_look_up(tare_onnx_importer *importer, const char *name) {

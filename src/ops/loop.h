@@ -23,8 +23,12 @@ tare_value tare_loop_element(const tare_recurrence *loop, tare_value x, int axis
 /* Stacks each trip's `x` along a new `axis`. Its shape must be the same in all. */
 void tare_loop_collect(tare_recurrence *loop, tare_value x, int axis, bool reverse);
 
-/* `next` has the types of the carried values. A `condition` that is not null ends the loop once it is false; nothing
- * may then be collected in reverse. */
+/* For carried values whose sizes may change, before anything is collected. If the body does not fit `next`, this drops
+ * it, opens another in which the run finds those sizes, and returns true: the caller must then build it again. */
+bool tare_loop_refit(tare_recurrence *loop, const tare_value *next);
+
+/* `next` has the types of the carried values, or has passed tare_loop_refit. A `condition` that is not null ends the
+ * loop once it is false; nothing may then be collected in reverse. */
 void tare_loop_end(tare_recurrence *loop, const tare_value *next, tare_value condition);
 
 #endif

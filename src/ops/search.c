@@ -39,6 +39,34 @@ tare_value tare_true_coordinates(tare_builder *b, tare_value x) {
     return tare_concat(b, coordinates, x->shape.rank, 0);
 }
 
+static tare_value clamped_bound(tare_builder *b, tare_value bound, tare_dim length, int64_t least, int64_t past_last) {
+    tare_value size = tare_size_value(b, length, TARE_I64);
+    bound = tare_cast(b, bound, TARE_I64);
+    bound =
+        tare_add(b, bound, tare_where(b, tare_binary_with(b, TARE_LT, bound, 0), size, tare_integer(b, TARE_I64, 0)));
+    return tare_clip(b, bound, tare_integer(b, TARE_I64, least),
+                     tare_binary_with(b, TARE_ADD, size, (double)past_last));
+}
+
+static tare_dim found_size(tare_builder *b, const char *what, tare_value x, tare_dim bound) {
+    const tare_dim *known = tare_known_dims(b, x);
+    return known ? *known : tare_bind(b, tare_arena_format(b->arena, "%s(%s)", what, b->origin), x, bound);
+}
+
+tare_value tare_slice_at_run(tare_builder *b, tare_value x, int axis, tare_value start, tare_value end, int64_t step) {
+    if (step == 0) tare_raise(TARE_INVALID, "a slice's step is 0");
+    step = step > TARE_SYMBOL_MAX ? TARE_SYMBOL_MAX : step < -TARE_SYMBOL_MAX ? -TARE_SYMBOL_MAX : step;
+    int64_t back = step < 0, stride = back ? -step : step;
+    tare_dim length = x->shape.dims[axis];
+    start = clamped_bound(b, start, length, 0, -back);
+    end = clamped_bound(b, end, length, -back, -back);
+    tare_value span = tare_binary_with(b, TARE_MAX, back ? tare_sub(b, start, end) : tare_sub(b, end, start), 0);
+    tare_value count =
+        tare_binary_with(b, TARE_DIV, tare_binary_with(b, TARE_ADD, span, (double)stride - 1), (double)stride);
+    tare_dim first = found_size(b, "start", tare_binary_with(b, TARE_MAX, start, 0), length);
+    return tare_slice(b, x, axis, first, found_size(b, "size", count, tare_size_ceil(b, length, stride)), step);
+}
+
 /* A stable sort by each column in turn, the first last. */
 static tare_value order_of_rows(tare_builder *b, tare_value rows) {
     tare_dim count = rows->shape.dims[0], columns = rows->shape.dims[1];

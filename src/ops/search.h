@@ -14,6 +14,9 @@ tare_value tare_true_positions(tare_builder *b, tare_value x);
 /* Their coordinates, as [rank, count]. */
 tare_value tare_true_coordinates(tare_builder *b, tare_value x);
 
+/* As tare_slice_between, with `start` and `end` as integers of rank 0. */
+tare_value tare_slice_at_run(tare_builder *b, tare_value x, int axis, tare_value start, tare_value end, int64_t step);
+
 /* All three are i64 vectors. */
 typedef struct tare_distinct {
     tare_value first;   /* for each kind, where it first occurs */

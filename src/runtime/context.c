@@ -204,7 +204,7 @@ static tare_status execute(tare_context *context, const tare_generation *generat
                               .workspace = context->workspace ? context->workspace : nowhere,
                               .pool = model->pool,
                               .debug_ledger = model->debug_plan ? context->ledger : NULL,
-                              .step_times = context->step_times};
+                              .tallies = context->tallies};
     tare_float_mode host_mode = tare_float_mode_get();
     tare_float_mode_set(TARE_FLOAT_FLUSHING);
     tare_pool_enter(model->pool);
@@ -253,8 +253,8 @@ size_t tare_context_output_bytes(const tare_context *context, size_t index) {
     return has_output(context, index) ? (size_t)tare_request_output_bytes(&context->request, (int32_t)index) : 0;
 }
 
-void tare_context_time_steps(tare_context *context, int64_t *nanoseconds) {
-    context->step_times = nanoseconds;
+void tare_context_time_steps(tare_context *context, tare_step_tally *tallies) {
+    context->tallies = tallies;
 }
 
 const int64_t *tare_context_dims(const tare_context *context) {

@@ -21,8 +21,14 @@ tare_status tare_model_open(const char *path, const tare_model_options *options,
 /* The tables, with the steps and the slots. They last as long as the model. */
 const tare_abi_artifact *tare_model_artifact(const tare_model *model);
 
-/* From now on, each run of the context adds how long each step took to `nanoseconds`, unless that is null. */
-void tare_context_time_steps(tare_context *context, int64_t *nanoseconds);
+/* Of one step, over all the trips of its loops. */
+typedef struct tare_step_tally {
+    int64_t nanoseconds;
+    double operations, bytes;
+} tare_step_tally;
+
+/* From now on, each run of the context adds to the tally of each step, unless `tallies` is null. */
+void tare_context_time_steps(tare_context *context, tare_step_tally *tallies);
 
 /* The value of each row of the run's dims, once a run has succeeded and until the context is used again. */
 const int64_t *tare_context_dims(const tare_context *context);

@@ -3,13 +3,14 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "runtime/describe.h"
 #include "runtime/plan.h"
 
 typedef struct execution {
     tare_abi_call call; /* first, so that a step's call leads back here */
     tare_pool *pool;
     tare_pacer *pacer;
-    int64_t *step_times;
+    tare_step_tally *tallies;
     pthread_mutex_t fault_lock;
     bool faulted;
     int32_t check;
@@ -77,9 +78,13 @@ static tare_status run_function(tare_plan *plan, int32_t index, execution *state
     for (int32_t i = 0; i < step->dim_count; i++)
         plan->step_dims[i] = plan->dims.now[step->dims[i]];
     state->call.thread_scratch_stride = tare_aligned(plan->scratch[index].per_thread);
-    int64_t start = state->step_times ? tare_pool_now_ns() : 0;
+    int64_t start = state->tallies ? tare_pool_now_ns() : 0;
     step->run(&state->call);
-    if (state->step_times) state->step_times[index] += tare_pool_now_ns() - start;
+    if (state->tallies) {
+        state->tallies[index].nanoseconds += tare_pool_now_ns() - start;
+        state->tallies[index].operations += (double)plan->dims.now[step->work.operations];
+        state->tallies[index].bytes += (double)plan->dims.now[step->work.bytes];
+    }
     if (!state->faulted) return TARE_OK;
     return tare_fail(TARE_INVALID, "%s has the index %" PRId64 ", which is out of range for %" PRId64 " elements",
                      step->checks[state->check], state->index, state->limit);
@@ -161,7 +166,7 @@ tare_status tare_plan_execute(tare_plan *plan, const tare_bindings *bindings) {
                                 .fault = record_fault},
                        .pool = bindings->pool,
                        .pacer = bindings->pacer,
-                       .step_times = bindings->step_times,
+                       .tallies = bindings->tallies,
                        .fault_lock = PTHREAD_MUTEX_INITIALIZER};
     locate_buffers(plan, bindings);
     return bindings->debug_ledger ? run_steps_apart(plan, bindings->debug_ledger, &state)

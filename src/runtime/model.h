@@ -47,7 +47,7 @@ struct tare_context {
     void **outputs;
     char *workspace; /* the plan's, and then a copy of each input that is not dense */
     int64_t workspace_bytes;
-    int64_t *step_times; /* the caller's, or null */
+    struct tare_step_tally *tallies; /* the caller's, or null */
 };
 
 /* What a context holds besides its workspace. */

@@ -47,7 +47,7 @@ typedef struct tare_bindings {
     tare_pool *pool;           /* null: only the calling thread */
     tare_pacer *pacer;         /* unless null, it is asked after each task, and there is no pool */
     tare_ledger *debug_ledger; /* unless null, it pays for the debug plan (see describe.h), in place of `workspace` */
-    int64_t *step_times;       /* unless null, each step's nanoseconds are added to it */
+    struct tare_step_tally *tallies; /* null, or one for each step to add to */
 } tare_bindings;
 
 /* Runs the steps in the thread's present floating-point mode. Fails if one reports a fault. */

@@ -31,7 +31,9 @@ class Reader(nn.Layer):
     def __init__(self):
         super().__init__()
         first = [nn.Conv2D(3, 16, 3, 2, 1), nn.BatchNorm2D(16), nn.Hardswish(), nn.MaxPool2D(2)]
-        self.convolutions = nn.Sequential(*first, nn.Conv2D(16, 24, 3, (2, 1), "SAME"), nn.Swish(), nn.AvgPool2D((4, 1)))
+        self.convolutions = nn.Sequential(
+            *first, nn.Conv2D(16, 24, 3, (2, 1), "SAME"), nn.Swish(), nn.AvgPool2D((4, 1))
+        )
         self.recurrent = nn.LSTM(24, 16, num_layers=2, direction="bidirectional")
         self.attention = nn.TransformerEncoderLayer(32, 4, 64, activation="gelu")
         self.head = nn.Linear(32, 20)

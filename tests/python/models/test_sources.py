@@ -15,7 +15,12 @@ import tare
 
 TORCHSCRIPT_ONLY = {"faster_rcnn", "retinanet", "ssdlite", "packed_tagger"}  # torch.export cannot trace them
 DETECTORS = {"faster_rcnn", "retinanet", "ssdlite", "grid_detector"}
-QUICK = {("faster_rcnn", "torchscript"), ("packed_tagger", "torchscript"), ("llama", "dynamo"), ("lstm_tagger", "dynamo")}
+QUICK = {
+    ("faster_rcnn", "torchscript"),
+    ("packed_tagger", "torchscript"),
+    ("llama", "dynamo"),
+    ("lstm_tagger", "dynamo"),
+}
 
 CASES = [
     pytest.param(name, exporter, marks=[] if (name, exporter) in QUICK else [pytest.mark.long])
