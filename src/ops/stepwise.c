@@ -5,6 +5,7 @@
 #include "ops/index.h"
 #include "ops/loop.h"
 #include "ops/reduction.h"
+#include "ops/slice.h"
 
 /* Keeps the axis, with size 1. */
 static tare_value at_trip(const tare_recurrence *loop, tare_value x, int axis) {
@@ -38,6 +39,10 @@ tare_value tare_determinant(tare_builder *b, tare_value x) {
     shape.dims[rows] = shape.dims[columns] = tare_size(b, 1);
     tare_value product = tare_expand(b, tare_real(b, x->dtype, 1), &shape);
     if (!tare_dim_is(size, 0)) {
+        /* The search for a pivot needs a row even where it is never made. */
+        tare_dim lack = tare_dim_sub(b->dims, tare_dim_max(b->dims, size, tare_size(b, 1)), size);
+        x = tare_pad_axis(b, tare_pad_axis(b, x, rows, tare_size(b, 0), lack, NULL), columns, tare_size(b, 0), lack,
+                          NULL);
         tare_recurrence *loop = tare_loop_begin(b, size, (tare_value[]){x, product}, 2);
         eliminate(loop, rows, columns);
         product = loop->carried[1];

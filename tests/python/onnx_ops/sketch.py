@@ -124,8 +124,8 @@ class Sketch:
                 outputs = model.run(feed)
                 assert list(outputs) == self.outputs
                 for name, value in zip(self.outputs, expected, strict=True):
-                    node = next(node for node in self.nodes if name in node.output)
-                    assert_agrees(outputs[name], np.asarray(value), tolerance, f"{helper.printable_node(node)} {dims}")
+                    source = next((helper.printable_node(node) for node in self.nodes if name in node.output), name)
+                    assert_agrees(outputs[name], np.asarray(value), tolerance, f"{source} {dims}")
 
 
 def assert_agrees(actual, expected, tolerance, what):

@@ -65,7 +65,8 @@ def test_artifacts_are_bounded_and_go_with_the_model(g, tmp_path, monkeypatch):
         for count in range(2, 6):
             assert prepared.run([f32([1]), np.array([count])])[0].shape == (1000, count)
             held.append(ledger.live)
-        assert 0 < held[0] < held[1] and held[3] < 1.2 * held[1]
+        assert 0 < held[0] < held[1]
+        assert held[3] < 1.2 * held[1]
         del prepared
         gc.collect()
         assert ledger.live == 0

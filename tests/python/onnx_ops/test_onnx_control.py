@@ -1,6 +1,7 @@
 """If, Loop and Scan, as the run decides them."""
 
 import numpy as np
+import onnx
 import pytest
 
 import tare
@@ -138,18 +139,87 @@ def test_nested_loops_whose_trips_the_inputs_give(g):
     g.check({"n": 40}, {"n": 3})
 
 
-def test_a_value_that_grows_needs_a_constant_number_of_trips(g):
+def appending(g, x):
+    def body(t, trip, going, all):
+        return going, t.Concat(all, t.Mul(x, t.Add(t.ReduceMean(all), t.weight(1))), axis=0)
+
+    return g.subgraph(body, *TRIP, floats(1))
+
+
+def test_a_value_that_grows_at_each_trip(g):
     x = g.input("x", ["n"])
-    body = g.subgraph(lambda t, _, going, all: (going, t.Concat(all, t.Mul(x, t.weight(1)), axis=0)), *TRIP, floats(1))
-    g.Loop(3, True, x, body=body)
-    g.check({"n": 2})
-    g.Loop(size(g, x, 0), True, f32([1]), body=g.subgraph(lambda t, _, c, v: (c, t.Tile(v, [2])), *TRIP, floats(1)))
-    assert "goes from f32[1] to f32[2]" in g.refusal()
+    g.Loop(3, True, x, body=appending(g, x))
+    g.Loop(size(g, g.input("y", ["m"]), 0), True, f32([1]), body=appending(g, x))
+    g.check({"n": 2, "m": 5}, {"n": 7, "m": 0}, {"n": 1, "m": 40})
+
+
+def test_a_value_that_shrinks_until_the_loop_ends(g):
+    def body(t, trip, going, rest):
+        rest = t.Compress(rest, t.Greater(rest, t.ReduceMean(rest)), axis=0)
+        return t.Greater(size(t, rest, 0), 3), rest
+
+    g.Loop(None, True, g.input("x", ["n"]), body=g.subgraph(body, *TRIP, floats(1)))
+    g.check({"n": 100}, {"n": 5})
+
+
+def test_a_value_that_doubles_is_refused(g):
+    body = g.subgraph(lambda t, _, going, value: (going, t.Tile(value, [2])), *TRIP, floats(1))
+    g.Loop(size(g, g.input("x", ["n"]), 0), True, f32([1]), body=body)
+    assert "goes from 2 to 4 to 8" in g.refusal()
+
+
+def test_growth_that_outruns_its_first_trips_fails_that_run(g):
+    def body(t, trip, going, all):
+        late = t.Slice(all, [0], t.Max(t.Sub(t.Shape(all), 5), [1]))
+        return going, t.Concat(all, late, axis=0)
+
+    g.Loop(size(g, g.input("x", ["n"]), 0), True, f32([1]), body=g.subgraph(body, *TRIP, floats(1)))
+    with g.load() as model:
+        with pytest.raises(tare.Error, match="size0"):
+            run(model, x=np.zeros(12, np.float32))
+        assert run(model, x=np.zeros(4, np.float32)) == [[1] * 5]
+
+
+def test_a_sequence_that_each_trip_appends_to(g):
+    x = g.input("x", ["n", 3])
+    rows = g.SplitToSequence(x, keepdims=0)
+
+    def body(t, trip, going, done):
+        return going, t.SequenceInsert(done, t.Exp(t.SequenceAt(rows, trip)))
+
+    body = g.subgraph(body, *TRIP, floats(1))
+    body.input[2].type.CopyFrom(onnx.helper.make_sequence_type_proto(body.input[2].type))
+    done = g.Loop(g.SequenceLength(rows), True, g.SequenceConstruct(g.weight(3)), body=body)
+    g.ConcatFromSequence(done, axis=1, new_axis=1)
+    g.ConcatFromSequence(done, axis=0)
+    g.check({"n": 4}, {"n": 1})
 
 
 def test_collecting_needs_a_bound(g):
     g.Loop(g.input("count", [], np.int64), None, body=g.subgraph(lambda t, trip, going: (going, trip), *TRIP))
     assert "--const count=" in g.refusal()
+    assert "--dim 'count=0:N'" in g.refusal()
+    with g.load(dims={"count": (0, 4)}) as model:
+        assert run(model, count=np.array(3)) == [[0, 1, 2]]
+        with pytest.raises(tare.Error, match="count"):
+            run(model, count=np.array(5))
+
+
+def test_a_while_loop_that_grows_takes_a_range_for_its_trips(g):
+    limit = g.input("limit", [])
+
+    def body(t, trip, going, all):
+        all = t.Concat(all, t.Mul(t.ReduceMax(all), 2.0), axis=0)
+        return t.Less(t.ReduceMax(all, keepdims=0), limit), all
+
+    g.Loop(None, True, f32([1]), body=g.subgraph(body, *TRIP, floats(1)), name="search")
+    assert "--dim 'trips(search)=0:N'" in g.refusal()
+    with g.load(dims={"trips(search)": (0, 3)}) as model:
+        assert run(model, limit=f32(8)) == [[1, 2, 4, 8]]
+        assert run(model, limit=f32(3)) == [[1, 2, 4]]
+        with pytest.raises(tare.Error, match=r"trip\(search\) \+ 1 <= 3"):
+            run(model, limit=f32(9))
+        assert model.memory().total == model.forecast().total
 
 
 def test_a_bad_index_in_a_late_trip_fails_only_that_run(g):

@@ -66,7 +66,8 @@ def test_left_out_inputs_passed_on_outputs_and_subgraphs():
             zero = Constant <value_float = 0.0> ()
             top = ReduceMax <keepdims = 0> (v)
             positive = Greater (top, zero)
-            x = If (positive) <then_branch = yes () => (r) { r = Add (v, top) }, else_branch = no () => (r) { r = Abs (v) }>
+            x = If (positive) <then_branch = yes () => (r) { r = Add (v, top) },
+                               else_branch = no () => (r) { r = Abs (v) }>
             y = Reshape (x, shape)
         }"""),
     )
@@ -109,7 +110,10 @@ def test_sequences_and_optionals_that_are_settled_while_compiling(g):
     g.ConcatFromSequence(g.OptionalGetElement(g.Optional(mapped)), axis=1)
     g.OptionalHasElement(g.Optional(x))
     g.OptionalHasElement(g.Optional(type=onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)))
-    g.check({"n": 2})
+    with g.load() as model:
+        joined, full, empty = model.run({"x": (x := X[0].T)}).values()
+    np.testing.assert_array_equal(joined, np.hstack([x[:, :1] + x, x[:, 2:] + x]))
+    assert (full, empty) == (True, False)
 
 
 def test_the_fused_ops_of_onnx_runtime(g):

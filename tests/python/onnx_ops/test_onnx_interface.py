@@ -118,7 +118,7 @@ def test_an_input_without_a_rank(g):
 
 def test_the_manual_lists_the_supported_ops(checkout):
     tables = "".join(path.read_text() for path in (checkout / "src/onnx").glob("ops_*.c"))
-    supported = re.findall(r'^    \{"([A-Z]\w+)",', tables, re.MULTILINE)
+    supported = re.findall(r'\{"([A-Z]\w+)",\s+[a-z]', tables)
     section = (checkout / "docs/onnx.md").read_text().split("## Supported ops")[1].split("\n#")[0]
     assert sorted(re.findall(r"`([A-Z]\w+)`", section)) == sorted(supported)
 

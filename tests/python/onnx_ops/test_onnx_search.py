@@ -1,5 +1,7 @@
 """Ops that sort, or whose values decide a size."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -92,3 +94,33 @@ def test_pooling_regions(g, mode):
     g.RoiAlign(x, regions, owners, mode=mode, output_width=4, coordinate_transformation_mode="output_half_pixel")
     g.RoiAlign(x, vast, owners, mode=mode, output_height=2)
     g.check({"n": 9, "height": 12, "width": 17}, {"n": 20, "height": 1, "width": 3}, {"n": 0, "height": 2, "width": 2})
+
+
+# ---- Sizes that an input's value decides ----
+
+
+@pytest.mark.parametrize("step", [1, 3, -1, -2])
+def test_a_slice_between_values_of_inputs(g, step):
+    x = g.input("x", [2, "n"])
+    g.Neg(g.Slice(x, g.input("start", [1], np.int64), g.input("end", [1], np.int64), [1], [step]))
+    oracle, bounds = g.oracle(False), [-(2**63), -9, -7, -2, 0, 1, 6, 7, 2**40]
+    with g.load() as model:
+        for n, start, end in itertools.product([0, 1, 7], bounds, bounds):
+            feed = g.feed(n=n) | {"start": np.array([start]), "end": np.array([end])}
+            np.testing.assert_array_equal(*model.run(feed).values(), *oracle.run(None, feed), strict=True)
+
+
+def test_a_range_lets_a_computed_integer_decide_a_size(g):
+    longest = g.ReduceMax(g.input("lengths", ["n"], np.int64), keepdims=0)
+    g.Range(0, longest, 1)
+    assert f"--dim '{longest}=0:N'" in g.refusal()
+    with g.load(dims={longest: (1, 8)}) as model:
+        assert next(iter(model.run({"lengths": np.array([2, 3])}).values())).tolist() == [0, 1, 2]
+        for outside in (0, 9, -1):
+            with pytest.raises(tare.Error, match=longest):
+                model.run({"lengths": np.array([outside])})
+
+
+def test_only_integers_take_a_range(g):
+    g.Neg(g.input("x", [1]))
+    assert "only a dim or up to 64 elements of i32 or i64" in g.refusal(dims={"x": (0, 3)})
