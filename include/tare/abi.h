@@ -88,6 +88,7 @@ typedef struct tare_abi_buffer {
     int32_t first_step, last_step; /* a workspace buffer is live through both */
     int32_t below_count;
     const int32_t *below;
+    const char *name; /* of a workspace buffer: the model's node that made it */
 } tare_abi_buffer;
 
 /* What a profile says of a step. */

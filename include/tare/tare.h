@@ -111,6 +111,41 @@ TARE_API size_t tare_context_output_bytes(const tare_context *context, size_t in
 TARE_API tare_status tare_context_run(tare_context *context, const tare_tensor *inputs, size_t input_count,
                                       const tare_buffer *outputs, size_t output_count, uint64_t *generation);
 
+/* ---- Seeing inside a run ---- */
+
+typedef struct tare_live_buffer {
+    const char *name; /* of the model's node that made it */
+    uint64_t bytes;
+} tare_live_buffer;
+
+/* It lasts until the observer returns. */
+typedef struct tare_step_info {
+    const char *name; /* of the model's node that it came from */
+    const char *kind; /* such as "gemm" or "loops" */
+    size_t index;     /* among the artifact's steps; those of a loop come once for each trip */
+
+    /* The intermediate results that the run held during the step, and their sum. */
+    const tare_live_buffer *buffers;
+    size_t buffer_count;
+    uint64_t live_bytes;
+} tare_step_info;
+
+/* Either function may be null. They are called on the run's thread, with no lock held, and may use the model but not
+ * this context. Returning false stops the run, which then fails. */
+typedef struct tare_observer {
+    size_t size;
+    void *argument;
+    bool (*step_done)(void *argument, const tare_step_info *step);
+
+    /* The run will not read the data of this one of its `inputs` again, so that may be freed. It comes before the
+     * `step_done` of the last step to read it; or for a step in a loop, of the first after the loop, if there is one.
+     */
+    bool (*input_done)(void *argument, const tare_tensor *input);
+} tare_observer;
+
+/* Copies the observer of the context's later runs; null stands for none. */
+TARE_API tare_status tare_context_observe(tare_context *context, const tare_observer *observer);
+
 /* ---- Replacing weights ---- */
 
 /* Weights that are folded and not yet live. A model has at most one update at a time: staging waits its turn. */

@@ -62,6 +62,9 @@ typedef struct held_tensors {
 bool hold_tensors(PyObject *mapping, const char *role, held_tensors *out);
 void release_tensors(held_tensors *held);
 
+/* Lets go of one array early. Returns its name, borrowed, or null with an exception. */
+PyObject *release_tensor(held_tensors *held, size_t index);
+
 /* The memory of a dense array or tensor, to write the output `name` to. */
 bool view_output(PyObject *name, PyObject *value, Py_buffer *view);
 
@@ -103,10 +106,23 @@ void end_staged_run(update_object *self);
 /* For the child of a fork. */
 void note_fork(void);
 
+/* ---- observer.c ---- */
+
+/* What one run calls as it goes. Each function may be None. */
+typedef struct run_watch {
+    PyObject *observe; /* (name, kind, index, live bytes, buffers), after each step */
+    PyObject *release; /* (name), once the run has no more use for that input and has let go of it */
+    held_tensors *inputs;
+    PyThreadState *thread; /* saved, while the run goes on without the GIL */
+} run_watch;
+
+bool begin_watch(run_watch *watch, tare_context *context);
+void end_watch(const run_watch *watch, tare_context *context);
+
 /* ---- run.c ---- */
 
 /* `arguments` are the inputs, a dict to fill, and perhaps allocate(index, shape), which makes each output in place of
- * NumPy. Returns the generation. `staged` is null for the live weights. */
+ * NumPy, and the two functions of a run_watch. Returns the generation. `staged` is null for the live weights. */
 PyObject *run_request(model_object *self, update_object *staged, PyObject *arguments);
 
 void destroy_idle_contexts(model_object *self);

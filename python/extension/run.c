@@ -90,22 +90,24 @@ static bool fit_output(const model_object *self, const tare_context *context, Py
     return true;
 }
 
-static PyObject *run_into(tare_context *context, update_object *staged, const held_tensors *inputs,
-                          const tare_buffer *outputs, size_t output_count) {
+static PyObject *run_into(tare_context *context, update_object *staged, run_watch *watch, const tare_buffer *outputs,
+                          size_t output_count) {
     tare_update *update = staged ? begin_staged_run(staged) : NULL;
     if (staged && !update) return NULL;
+    const held_tensors *inputs = watch->inputs;
     uint64_t generation;
-    PyThreadState *thread = PyEval_SaveThread();
+    watch->thread = PyEval_SaveThread();
     tare_status status =
         update ? tare_update_run(update, context, inputs->tensors, inputs->count, outputs, output_count, &generation)
                : tare_context_run(context, inputs->tensors, inputs->count, outputs, output_count, &generation);
-    PyEval_RestoreThread(thread);
+    PyEval_RestoreThread(watch->thread);
     if (staged) end_staged_run(staged);
-    return status == TARE_OK ? PyLong_FromUnsignedLongLong(generation) : raise_status(status);
+    if (status == TARE_OK) return PyLong_FromUnsignedLongLong(generation);
+    return PyErr_Occurred() ? NULL : raise_status(status);
 }
 
 static PyObject *run_on_context(const model_object *self, tare_context *context, update_object *staged,
-                                const held_tensors *inputs, const destination *to) {
+                                run_watch *watch, const destination *to) {
     Py_ssize_t count = PyTuple_Size(self->outputs), added = 0;
     Py_buffer *views = PyMem_New(Py_buffer, count);
     tare_buffer *buffers = PyMem_New(tare_buffer, count);
@@ -114,7 +116,7 @@ static PyObject *run_on_context(const model_object *self, tare_context *context,
         for (; added < count && add_output(self, context, added, to, &views[added]); added++) {
             buffers[added] = (tare_buffer){views[added].buf, (size_t)views[added].len};
         }
-        if (added == count) generation = run_into(context, staged, inputs, buffers, (size_t)count);
+        if (added == count) generation = run_into(context, staged, watch, buffers, (size_t)count);
         for (Py_ssize_t i = 0; generation && i < count; i++) {
             if (!fit_output(self, context, i, to, &views[i])) Py_CLEAR(generation);
         }
@@ -132,13 +134,16 @@ static PyObject *run_on_context(const model_object *self, tare_context *context,
 PyObject *run_request(model_object *self, update_object *staged, PyObject *arguments) {
     PyObject *inputs;
     destination to = {.allocate = Py_None};
-    if (!PyArg_UnpackTuple(arguments, "run", 2, 3, &inputs, &to.outputs, &to.allocate)) return NULL;
     held_tensors held;
+    run_watch watch = {.observe = Py_None, .release = Py_None, .inputs = &held};
+    if (!PyArg_UnpackTuple(arguments, "run", 2, 5, &inputs, &to.outputs, &to.allocate, &watch.observe, &watch.release))
+        return NULL;
     if (!hold_tensors(inputs, "input", &held)) return NULL;
     PyObject *generation = NULL;
     tare_context *context = take_context(self, &held);
     if (context) {
-        generation = run_on_context(self, context, staged, &held, &to);
+        if (begin_watch(&watch, context)) generation = run_on_context(self, context, staged, &watch, &to);
+        end_watch(&watch, context);
         return_context(self, context);
     }
     release_tensors(&held);

@@ -109,6 +109,13 @@ bool hold_tensors(PyObject *mapping, const char *role, held_tensors *out) {
     return held;
 }
 
+PyObject *release_tensor(held_tensors *held, size_t index) {
+    PyObject *name = PyTuple_GetItem(PyList_GetItem(held->items, (Py_ssize_t)index), 0);
+    if (!name || PyList_SetItem(held->items, (Py_ssize_t)index, Py_NewRef(name)) != 0) return NULL;
+    PyBuffer_Release(&held->views[index]);
+    return name;
+}
+
 void release_tensors(held_tensors *held) {
     for (size_t i = 0; i < held->count; i++) {
         PyBuffer_Release(&held->views[i]);

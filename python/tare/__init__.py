@@ -6,7 +6,7 @@ from types import ModuleType
 from tare._compile import compile
 from tare._error import Error
 from tare._ledger import Ledger, Memory, live_bytes
-from tare._model import Model, Outputs, Staged, TensorInfo, load
+from tare._model import Model, Outputs, Staged, Step, TensorInfo, load
 from tare._native import version as __version__
 from tare._torch.explain import explain
 
@@ -17,6 +17,7 @@ __all__ = [
     "Model",
     "Outputs",
     "Staged",
+    "Step",
     "TensorInfo",
     "__version__",
     "compile",

@@ -5,9 +5,10 @@ import numbers
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -47,9 +48,31 @@ class Outputs(dict[str, NDArray[Any]]):
     generation: int
 
 
-def _run(handle: _native.Model | _native.Update, inputs: Mapping[str, Any]) -> Outputs:
+class Buffer(NamedTuple):
+    name: str  # of the model's node that made it
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """What an observer is given. `buffers` are the intermediate results that the run held during the step."""
+
+    name: str
+    kind: str
+    index: int
+    live_bytes: int
+    buffers: tuple[Buffer, ...]
+
+
+def _report(
+    observer: Callable[[Step], object], name: str, kind: str, index: int, live: int, buffers: list[tuple[str, int]]
+) -> None:
+    observer(Step(name, kind, index, live, tuple(map(Buffer._make, buffers))))
+
+
+def _run(handle: _native.Model | _native.Update, inputs: Mapping[str, Any], observe: _native.Observe = None) -> Outputs:
     outputs = Outputs()
-    outputs.generation = handle.run(inputs, outputs)
+    outputs.generation = handle.run(inputs, outputs, None, observe)
     return outputs
 
 
@@ -124,9 +147,16 @@ class Model:
         self.outputs = _by_name(outputs)
         self.weights = _by_name(weights)
 
-    def run(self, inputs: Mapping[str, Any]) -> Outputs:
-        """Runs on the live weights, without the GIL. The arrays may have any strides."""
-        return _run(self._handle, inputs)
+    def run(self, inputs: Mapping[str, Any], *, observer: Callable[[Step], object] | None = None) -> Outputs:
+        """Runs on the live weights, without the GIL. The arrays may have any strides.
+
+        `observer` is called on this thread after each step. What it raises ends the run, and comes out of it.
+        """
+        if observer is None:
+            return _run(self._handle, inputs)
+        if not callable(observer):
+            raise Error(f"observer: expected a function, got {type(observer).__name__}")
+        return _run(self._handle, inputs, partial(_report, observer))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs like the source module: its own nesting of tensors goes in and comes out."""
@@ -214,7 +244,7 @@ class Staged:
         self._handle = handle
 
     def run(self, inputs: Mapping[str, Any]) -> Outputs:
-        """As Model.run, on the staged weights."""
+        """As Model.run with no observer, on the staged weights."""
         return _run(self._handle, inputs)
 
     def commit(self, keep_previous: bool = False) -> int:

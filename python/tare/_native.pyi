@@ -6,6 +6,8 @@ import numpy as np
 Tensors: TypeAlias = tuple[tuple[str, tuple[int | str, ...], np.dtype[Any]], ...]
 Figures: TypeAlias = tuple[int, int, int, int, int]
 Allocate: TypeAlias = Callable[[int, tuple[int, ...]], Any] | None
+Observe: TypeAlias = Callable[[str, str, int, int, list[tuple[str, int]]], object] | None
+Release: TypeAlias = Callable[[str], object] | None
 
 version: str
 
@@ -14,13 +16,29 @@ class Ledger:
     def report(self) -> str: ...
 
 class Update:
-    def run(self, inputs: Mapping[str, Any], outputs: dict[str, Any], allocate: Allocate = None, /) -> int: ...
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: dict[str, Any],
+        allocate: Allocate = None,
+        observe: Observe = None,
+        release: Release = None,
+        /,
+    ) -> int: ...
     def commit(self, keep_previous: bool, /) -> int: ...
     def discard(self) -> None: ...
 
 class Model:
     def tensors(self) -> tuple[Tensors, Tensors, Tensors]: ...
-    def run(self, inputs: Mapping[str, Any], outputs: dict[str, Any], allocate: Allocate = None, /) -> int: ...
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: dict[str, Any],
+        allocate: Allocate = None,
+        observe: Observe = None,
+        release: Release = None,
+        /,
+    ) -> int: ...
     def interface(self) -> str: ...
     def generation(self) -> int: ...
     def stage(self, weights: bytes | Mapping[str, Any], partial: bool, timeout: float, /) -> Update: ...

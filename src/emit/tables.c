@@ -134,8 +134,10 @@ static void add_buffer(program_printer *p, int index) {
     const char *where = buffer->kind == TARE_BUFFER_CONSTANT ? constant_offset(p->e, buffer->value)
                                                              : tare_c_integer(arena, buffer->index);
     const char *below = buffer_rows(p, &buffer->below);
-    p->row_of[index] = TARE_ADD_ROW(&p->buffers, "{TARE_ABI_BUFFER_%s, %d, %s, %d, %d, %d, %s}", kinds[buffer->kind],
-                                    bytes, where, buffer->first_step, buffer->last_step, buffer->below.count, below);
+    const char *name = buffer->kind == TARE_BUFFER_WORKSPACE ? tare_c_string(arena, buffer->value->origin) : "0";
+    p->row_of[index] =
+        TARE_ADD_ROW(&p->buffers, "{TARE_ABI_BUFFER_%s, %d, %s, %d, %d, %d, %s, %s}", kinds[buffer->kind], bytes, where,
+                     buffer->first_step, buffer->last_step, buffer->below.count, below, name);
 }
 
 static const char *print_function(tare_emitter *e, const tare_function *f) {

@@ -3,9 +3,10 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/memory.h"
+#include "base/options.h"
 #include "base/tensor.h"
 #include "runtime/model.h"
-#include "runtime/processor.h"
+#include "runtime/observation.h"
 
 /* Stands for a tensor with no elements, so that generated code never sees null. */
 static _Alignas(TARE_ABI_ALIGNMENT) char nowhere[1];
@@ -54,6 +55,7 @@ void tare_context_destroy(tare_context *context) {
         link = &(*link)->next;
     *link = context->next;
     pthread_mutex_unlock(&model->lock);
+    tare_free(context->observation);
     tare_free(context->workspace);
     tare_free(context);
     tare_model_release(model);
@@ -204,8 +206,10 @@ static tare_status execute(tare_context *context, const tare_generation *generat
                               .workspace = context->workspace ? context->workspace : nowhere,
                               .pool = model->pool,
                               .debug_ledger = model->debug_plan ? context->ledger : NULL,
-                              .tallies = context->tallies};
+                              .tallies = context->tallies,
+                              .observation = context->observation};
     tare_float_mode host_mode = tare_float_mode_get();
+    if (context->observation) tare_observation_begin(context->observation, model->pool, host_mode);
     tare_float_mode_set(TARE_FLOAT_FLUSHING);
     tare_pool_enter(model->pool);
     tare_status status = tare_plan_execute(&context->request.plan, &bindings);
@@ -220,16 +224,19 @@ static tare_status acquire(tare_context *context, bool staged, tare_generation *
     pthread_mutex_lock(&model->lock);
     bool was_busy = context->busy;
     context->busy = true;
-    if (!was_busy && pinned) *pinned = tare_succession_pin(&model->succession, staged);
+    if (!was_busy) context->user = pthread_self();
+    if (!was_busy && pinned) *pinned = context->pinned = tare_succession_pin(&model->succession, staged);
     pthread_mutex_unlock(&model->lock);
-    return was_busy ? tare_fail(TARE_INVALID, "the context is in use by another thread; make one for each") : TARE_OK;
+    return was_busy ? tare_fail(TARE_INVALID, "the context is in use by another thread or run; make one for each")
+                    : TARE_OK;
 }
 
-static void let_go(tare_context *context, tare_generation *pinned) {
+static void let_go(tare_context *context) {
     tare_model *model = context->model;
     pthread_mutex_lock(&model->lock);
     context->busy = false;
-    if (pinned) tare_succession_unpin(&model->succession, pinned);
+    if (context->pinned) tare_succession_unpin(&model->succession, context->pinned);
+    context->pinned = NULL;
     pthread_mutex_unlock(&model->lock);
 }
 
@@ -237,7 +244,23 @@ tare_status tare_context_prepare(tare_context *context, const tare_tensor *input
     if (!context) return tare_fail(TARE_INVALID, "the context is null");
     TARE_RETURN_IF_FAILED(acquire(context, false, NULL));
     tare_status status = prepare(context, inputs, input_count);
-    let_go(context, NULL);
+    let_go(context);
+    return status;
+}
+
+tare_status tare_context_observe(tare_context *context, const tare_observer *observer) {
+    if (!context) return tare_fail(TARE_INVALID, "the context is null");
+    tare_observer given;
+    TARE_RETURN_IF_FAILED(tare_options_read("tare_observer", observer, &given, sizeof given));
+    TARE_RETURN_IF_FAILED(acquire(context, false, NULL));
+    tare_observation *observation = NULL;
+    tare_status status =
+        observer ? tare_observation_create(context->ledger, &given, &context->request, &observation) : TARE_OK;
+    if (status == TARE_OK) {
+        tare_free(context->observation);
+        context->observation = observation;
+    }
+    let_go(context);
     return status;
 }
 
@@ -267,7 +290,7 @@ static tare_status run(tare_context *context, bool staged, const tare_tensor *in
     tare_generation *pinned = NULL;
     TARE_RETURN_IF_FAILED(acquire(context, staged, &pinned));
     if (!pinned) {
-        let_go(context, NULL);
+        let_go(context);
         return tare_fail(TARE_INVALID, staged ? "the update was committed or discarded" : "the model has no weights");
     }
     tare_status status = prepare(context, inputs, input_count);
@@ -276,7 +299,7 @@ static tare_status run(tare_context *context, bool staged, const tare_tensor *in
     if (status == TARE_OK) status = execute(context, pinned);
     if (status == TARE_OK) tare_request_settle_outputs(&context->request);
     if (status == TARE_OK && generation) *generation = pinned->number;
-    let_go(context, pinned);
+    let_go(context);
     return status;
 }
 

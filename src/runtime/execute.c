@@ -4,13 +4,14 @@
 
 #include "base/memory.h"
 #include "runtime/describe.h"
-#include "runtime/plan.h"
+#include "runtime/observation.h"
 
 typedef struct execution {
     tare_abi_call call; /* first, so that a step's call leads back here */
     tare_pool *pool;
     tare_pacer *pacer;
     tare_step_tally *tallies;
+    tare_observation *observation;
     pthread_mutex_t fault_lock;
     bool faulted;
     int32_t check;
@@ -91,8 +92,10 @@ static tare_status run_function(tare_plan *plan, int32_t index, execution *state
 }
 
 static tare_status run_step(tare_plan *plan, int32_t *index, execution *state) {
-    const tare_abi_step *step = &plan->program->steps[*index];
-    return step->control ? run_control(plan, step, index) : run_function(plan, *index, state);
+    int32_t own = *index;
+    const tare_abi_step *step = &plan->program->steps[own];
+    TARE_RETURN_IF_FAILED(step->control ? run_control(plan, step, index) : run_function(plan, own, state));
+    return state->observation ? tare_observation_report(state->observation, own) : TARE_OK;
 }
 
 static tare_status run_steps(tare_plan *plan, char *workspace, execution *state) {
@@ -120,9 +123,7 @@ static void *allocate_nan(tare_ledger *ledger, int64_t bytes) {
 static tare_status run_step_apart(tare_plan *plan, int32_t *index, tare_ledger *ledger, execution *state) {
     for (int32_t row = 0; row < plan->program->buffer_count; row++) {
         const tare_abi_buffer *buffer = &plan->program->buffers[row];
-        if (buffer->kind != TARE_ABI_BUFFER_WORKSPACE || buffer->first_step > *index || buffer->last_step < *index)
-            continue;
-        if (plan->addresses[row]) continue;
+        if (!tare_is_live(buffer, *index) || plan->addresses[row]) continue;
         plan->addresses[row] = allocate_nan(ledger, plan->dims.most[buffer->bytes]);
         if (!plan->addresses[row]) return TARE_OUT_OF_MEMORY;
     }
@@ -167,6 +168,7 @@ tare_status tare_plan_execute(tare_plan *plan, const tare_bindings *bindings) {
                        .pool = bindings->pool,
                        .pacer = bindings->pacer,
                        .tallies = bindings->tallies,
+                       .observation = bindings->observation,
                        .fault_lock = PTHREAD_MUTEX_INITIALIZER};
     locate_buffers(plan, bindings);
     return bindings->debug_ledger ? run_steps_apart(plan, bindings->debug_ledger, &state)

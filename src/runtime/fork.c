@@ -22,8 +22,13 @@ static void recover_in_child(void) {
         tare_pool_reset_after_fork(model->pool);
         tare_succession_reset_after_fork(&model->succession);
         for (tare_context *context = model->contexts; context; context = context->next) {
+            if (tare_context_is_mine(context)) { /* an observer forked, and its run goes on */
+                context->pinned->pins++;
+                continue;
+            }
             if (context->busy) context->request.planned = false;
             context->busy = false;
+            context->pinned = NULL;
         }
     }
     unlock_all();

@@ -41,14 +41,22 @@ struct tare_context {
     /* Guarded by the model's lock. The rest belongs to the thread that set `busy`, or else to that lock too. */
     tare_context *next;
     bool busy;
+    pthread_t user;          /* the thread that set `busy` */
+    tare_generation *pinned; /* by its run, or null */
 
     tare_request request;
     const void **inputs;
     void **outputs;
     char *workspace; /* the plan's, and then a copy of each input that is not dense */
     int64_t workspace_bytes;
-    struct tare_step_tally *tallies; /* the caller's, or null */
+    struct tare_step_tally *tallies;      /* the caller's, or null */
+    struct tare_observation *observation; /* or null */
 };
+
+/* With the model's lock. Whether this very thread is in a run of the context, as it is in an observer. */
+static inline bool tare_context_is_mine(const tare_context *context) {
+    return context->pinned && pthread_equal(context->user, pthread_self());
+}
 
 /* What a context holds besides its workspace. */
 size_t tare_context_bookkeeping_bytes(const tare_model *model);

@@ -80,9 +80,7 @@ int64_t tare_plan_largest_live(const tare_plan *plan) {
         int64_t live = 0; /* cannot overflow: buffers that are live together do not overlap */
         for (int32_t row = 0; row < plan->program->buffer_count; row++) {
             const tare_abi_buffer *buffer = &plan->program->buffers[row];
-            if (buffer->kind == TARE_ABI_BUFFER_WORKSPACE && buffer->first_step <= step && step <= buffer->last_step) {
-                live += plan->dims.most[buffer->bytes];
-            }
+            if (tare_is_live(buffer, step)) live += plan->dims.most[buffer->bytes];
         }
         largest = larger(largest, live);
     }

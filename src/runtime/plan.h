@@ -13,6 +13,10 @@ static inline int64_t tare_aligned(int64_t bytes) {
     return (bytes + TARE_ABI_ALIGNMENT - 1) & -TARE_ABI_ALIGNMENT;
 }
 
+static inline bool tare_is_live(const tare_abi_buffer *buffer, int32_t step) {
+    return buffer->kind == TARE_ABI_BUFFER_WORKSPACE && buffer->first_step <= step && step <= buffer->last_step;
+}
+
 typedef struct tare_plan {
     const tare_abi_program *program;
     int32_t threads;
@@ -47,7 +51,8 @@ typedef struct tare_bindings {
     tare_pool *pool;           /* null: only the calling thread */
     tare_pacer *pacer;         /* unless null, it is asked after each task, and there is no pool */
     tare_ledger *debug_ledger; /* unless null, it pays for the debug plan (see describe.h), in place of `workspace` */
-    struct tare_step_tally *tallies; /* null, or one for each step to add to */
+    struct tare_step_tally *tallies;      /* null, or one for each step to add to */
+    struct tare_observation *observation; /* or null */
 } tare_bindings;
 
 /* Runs the steps in the thread's present floating-point mode. Fails if one reports a fault. */

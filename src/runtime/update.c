@@ -93,12 +93,20 @@ static void end_turn(tare_model *model) {
     pthread_mutex_unlock(&model->lock);
 }
 
+/* With the lock held. An observer that updates the model must not wait for its own run. */
+static bool is_pinned_by_me(const tare_model *model, const tare_generation *generation) {
+    const tare_context *context = model->contexts;
+    while (context && !(context->pinned == generation && tare_context_is_mine(context)))
+        context = context->next;
+    return context != NULL;
+}
+
 /* With the turn. False, with nothing changed, if runs still use the spare at the deadline. */
 static bool free_spare(tare_model *model, const struct timespec *deadline) {
     tare_succession *succession = &model->succession;
     tare_generation *spare = succession->spare;
     pthread_mutex_lock(&model->lock);
-    while (spare && spare->pins > 0 && await_change(model, deadline)) {
+    while (spare && spare->pins > 0 && !is_pinned_by_me(model, spare) && await_change(model, deadline)) {
     }
     bool unused = !spare || spare->pins == 0;
     if (unused) {

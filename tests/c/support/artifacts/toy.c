@@ -175,8 +175,8 @@ static const tare_abi_buffer buffers[] = {
     [MIXED] = BOUND(SLOT, 1, ROW),
     [PICKED] = BOUND(SLOT, 2, TWO),
     [ONE] = BOUND(SLOT, 3, TWO),
-    [GATHERED] = {TARE_ABI_BUFFER_WORKSPACE, ROWS_BYTES, 0, 0, 1, 0, NULL},
-    [PRODUCT] = {TARE_ABI_BUFFER_WORKSPACE, ROWS_BYTES, 0, 1, 2, 1, LIST(GATHERED)},
+    [GATHERED] = {TARE_ABI_BUFFER_WORKSPACE, ROWS_BYTES, 0, 0, 1, 0, NULL, "gathered"},
+    [PRODUCT] = {TARE_ABI_BUFFER_WORKSPACE, ROWS_BYTES, 0, 1, 2, 1, LIST(GATHERED), "product"},
 };
 
 static const tare_abi_step steps[] = {
