@@ -41,4 +41,10 @@ tare_value tare_convolution(tare_builder *b, tare_value image, tare_value filter
 tare_value tare_transposed_convolution(tare_builder *b, tare_value image, tare_value filter, tare_value bias,
                                        int64_t groups, const tare_sliding *sliding);
 
+/* Given the gradient of tare_convolution's result, those of its image, of the shape `image`, and of its filter. */
+tare_value tare_convolution_image_gradient(tare_builder *b, tare_value gradient, tare_value filter,
+                                           const tare_shape *image, int64_t groups, const tare_sliding *sliding);
+tare_value tare_convolution_filter_gradient(tare_builder *b, tare_value gradient, tare_value image, int64_t groups,
+                                            const tare_sliding *sliding);
+
 #endif
