@@ -6,10 +6,16 @@
 /* Sums that take turns, so that loads do not queue behind one chain of additions. */
 #define CHAINS 4
 
+/* On Zen 4, memory is read fastest as one stream with a short prefetch. On Zen 3, with avx2, that takes 1.7 times as
+ * long as four streams with none. So there each chain has a part of the depth, unless the parts would be under a page.
+ */
+#define ONE_STREAM (TARE_LANES == 16)
+#define PAGE_ROWS (4096 / (TARE_TILE_COLUMNS * (int64_t)sizeof(float)))
+
 TARE_INLINE void stream_step(tare_tile tile, tare_vec *sums, const float *left, const float *right) {
     tare_vec element = tare_vec_splat(*left);
     TARE_EACH_VECTOR (v, tile) {
-        if (v * sizeof(tare_vec) % TARE_CACHE_LINE == 0)
+        if (ONE_STREAM && v * sizeof(tare_vec) % TARE_CACHE_LINE == 0)
             tare_prefetch_far((uintptr_t)(right + v * TARE_LANES) + TARE_STREAM_LEAD);
         sums[v] = tare_vec_multiply_add(element, tare_vec_load(right + v * TARE_LANES, TARE_LANES), sums[v]);
     }
@@ -21,11 +27,16 @@ TARE_INLINE void stream_tile(tare_tile tile, const tare_panel *panel) {
     tare_tile chains = {.rows = CHAINS, .vectors = tile.vectors};
     tare_sums sums;
     tare_tile_clear(chains, sums);
-    int64_t k = 0;
-    for (; k + CHAINS <= panel->depth; k += CHAINS)
-        TARE_EACH_ROW (chain, chains)
-            stream_step(tile, sums[chain], left + (k + chain) * left_stride, right + (k + chain) * right_stride);
-    for (; k < panel->depth; k++)
+    int64_t turns = panel->depth / CHAINS;
+    bool in_parts = !ONE_STREAM && turns >= PAGE_ROWS;
+    int64_t apart = in_parts ? turns : 1, step = in_parts ? 1 : CHAINS;
+    for (int64_t k = 0; k < turns * step; k += step) {
+        TARE_EACH_ROW (chain, chains) {
+            int64_t at = k + chain * apart;
+            stream_step(tile, sums[chain], left + at * left_stride, right + at * right_stride);
+        }
+    }
+    for (int64_t k = turns * CHAINS; k < panel->depth; k++)
         stream_step(tile, sums[0], left + k * left_stride, right + k * right_stride);
     TARE_EACH_VECTOR (v, tile)
         sums[0][v] = (sums[0][v] + sums[1][v]) + (sums[2][v] + sums[3][v]);

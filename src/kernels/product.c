@@ -2,9 +2,8 @@
 
 #include <string.h>
 
-/* A block of the left side takes at most half of a 512 KiB cache, and stays there while it serves a block of panels.
- * Their outputs are then what the epilogue's `block` is called on. */
-enum { LEFT_BLOCK_ELEMENTS = 66 * 1024, BLOCK_PANELS = 256 / TARE_TILE_COLUMNS };
+/* A block of the left side serves this many panels. Their outputs are then what the epilogue's `block` is called on. */
+enum { BLOCK_PANELS = 256 / TARE_TILE_COLUMNS };
 
 /* A product cut into a grid of tasks. */
 typedef struct plan {
@@ -129,7 +128,18 @@ static void run_windows(const worker *w, tare_panel *panel) {
 
 /* ---- One block of rows ---- */
 
-static void run_column_block(const worker *w, tare_range panels) {
+/* Read in place, a tile would take each step of depth from another cache line, and often from the same set of them. */
+static void turn_left_block(worker *w, tare_range rows, int64_t k, tare_panel *panel) {
+    const tare_product *product = w->plan->product;
+    int64_t count = rows.end - rows.begin, stride = product->left.channel_stride;
+    float *block = (float *)tare_thread_scratch(w->plan->call, w->thread) + product->left_block_offset;
+    tare_pack_block((tare_matrix){w->left + rows.begin + k * stride, 1, stride}, 1, count, panel->depth, block);
+    for (int64_t r = 0; r < count; r++)
+        w->rows.rows[r].left = r * panel->depth;
+    panel->left = (tare_panel_side){.data = block, .depth_stride = 1};
+}
+
+static void run_column_block(worker *w, tare_range rows, tare_range panels) {
     const tare_product *product = w->plan->product;
     const tare_layout *layout = &product->layout;
     const tare_image *image = &product->left;
@@ -150,7 +160,10 @@ static void run_column_block(const worker *w, tare_range panels) {
             panel.column = here.first;
             panel.columns = here.count;
             panel.depth = tare_least(layout->depth - k, layout->depth_block);
-            panel.left.data = w->left + (here.group * layout->depth + k) * image->channel_stride;
+            if (!product->left_block_offset)
+                panel.left.data = w->left + (here.group * layout->depth + k) * image->channel_stride;
+            else if (index == panels.begin)
+                turn_left_block(w, rows, k, &panel);
             if (product->form == TARE_RIGHT_PACKED || product->form == TARE_RIGHT_TO_WIDEN)
                 find_packed_right(w, k, &panel);
             else if (product->form != TARE_RIGHT_COMPACT)
@@ -173,7 +186,7 @@ static void run_row_block(worker *w, int64_t instance, tare_range rows) {
     tare_list_rows(&product->left, rows, first_output, &w->rows);
     for (int64_t begin = w->panels.begin; begin < w->panels.end; begin += BLOCK_PANELS) {
         tare_range panels = {begin, tare_least(begin + BLOCK_PANELS, w->panels.end)};
-        run_column_block(w, panels);
+        run_column_block(w, rows, panels);
         if (!product->epilogue || !product->epilogue->block) continue;
         tare_range columns = columns_of(w->plan, panels);
         product->epilogue->block(w->plan->call, first_output + rows.begin, rows.end - rows.begin, columns.begin,
@@ -264,7 +277,7 @@ void tare_product_run(const tare_abi_call *call, const tare_product *product) {
     p.group_panels = tare_divide_up(layout->columns, TARE_TILE_COLUMNS);
     p.panels = layout->groups * p.group_panels;
     if (p.instances == 0 || p.tiles == 0 || p.panels == 0) return;
-    int64_t block_rows = LEFT_BLOCK_ELEMENTS / tare_least(layout->depth_block, TARE_DEPTH_BLOCK);
+    int64_t block_rows = TARE_LEFT_BLOCK_ELEMENTS / tare_least(layout->depth_block, TARE_DEPTH_BLOCK);
     p.block_tiles = tare_least(block_rows, TARE_ROW_BLOCK) / TARE_TILE_ROWS;
 
     double cycles = (double)p.instances * cycles_for(product, product->rows, layout->groups * layout->columns);

@@ -5,6 +5,9 @@
 #include "kernels/compact.h"
 #include "kernels/windows.h"
 
+/* A block of the left side takes at most half of a 512 KiB cache. */
+enum { TARE_LEFT_BLOCK_ELEMENTS = 66 * 1024 };
+
 typedef enum tare_right_form {
     TARE_RIGHT_PACKED,   /* `right.data` is in the product's layout */
     TARE_RIGHT_IN_PLACE, /* `right` is a matrix that the kernel reads as it is, but for a last partial vector */
@@ -19,6 +22,7 @@ typedef struct tare_product {
     int64_t group_columns; /* as in tare_panel */
     int64_t rows;          /* of each product in the batch */
     tare_image left;
+    int64_t left_block_offset; /* unless 0, `left` is a transposed matrix, and its blocks go here in the scratch */
     tare_matrix right;
     const tare_compact *compact;
     tare_right_form form;

@@ -104,6 +104,8 @@ static void shapes_that_cross_blocks(void **state) {
         check_both(shapes[i], BY_ROWS, BY_COLUMNS);
         check_both(shapes[i], (order)random_between(BY_COLUMNS, REPEATED_ROW), random_order());
     }
+    check((tare_gemm_shape){141, 1030, 270}, BY_COLUMNS, BY_ROWS, 1, 1);
+    check((tare_gemm_shape){17, 9, 260}, BY_COLUMNS, BY_COLUMNS, 2, 3);
 }
 
 static void batches(void **state) {
