@@ -47,11 +47,12 @@ typedef struct tare_onnx_op {
 
 /* Each ends with a row that has no name. */
 extern const tare_onnx_op tare_onnx_activation_ops[], tare_onnx_attention_ops[], tare_onnx_branch_ops[],
-    tare_onnx_constant_ops[], tare_onnx_control_ops[], tare_onnx_elementwise_ops[], tare_onnx_fused_ops[],
+    tare_onnx_constant_ops[], tare_onnx_elementwise_ops[], tare_onnx_fused_ops[], tare_onnx_identity_ops[],
     tare_onnx_index_ops[], tare_onnx_linear_ops[], tare_onnx_loop_ops[], tare_onnx_loss_ops[],
     tare_onnx_normalization_ops[], tare_onnx_quantized_ops[], tare_onnx_recurrent_ops[], tare_onnx_reduction_ops[],
-    tare_onnx_resize_ops[], tare_onnx_search_ops[], tare_onnx_shape_ops[], tare_onnx_signal_ops[],
-    tare_onnx_slice_ops[], tare_onnx_state_ops[], tare_onnx_warp_ops[], tare_onnx_window_ops[];
+    tare_onnx_resize_ops[], tare_onnx_scan_ops[], tare_onnx_search_ops[], tare_onnx_sequence_ops[],
+    tare_onnx_shape_ops[], tare_onnx_signal_ops[], tare_onnx_slice_ops[], tare_onnx_state_ops[], tare_onnx_warp_ops[],
+    tare_onnx_window_ops[];
 
 /* ---- Outputs (node.c) ---- */
 
