@@ -125,12 +125,19 @@ static const char *buffer_rows(const program_printer *p, const tare_int_list *bu
     return tare_emit_indices(p->e, &rows);
 }
 
+/* In a branch or a loop that the call skips, a size may work out below 0. */
+static int size_row(const program_printer *p, const tare_program_buffer *buffer) {
+    if (buffer->value->op == TARE_OP_PACK) return tare_constant_row(p->dims, tare_c_bytes(p->e->arena, buffer->value));
+    int row = tare_dim_row(p->dims, buffer->bytes);
+    if (!tare_dim_varies(p->program->graph->dims, buffer->bytes)) return row;
+    return tare_operation_row(p->dims, "MAX", row, tare_constant_row(p->dims, "0"));
+}
+
 static void add_buffer(program_printer *p, int index) {
     static const char *const kinds[] = {"INPUT", "OUTPUT", "SLOT", "CONSTANT", "WORKSPACE"};
     tare_arena *arena = p->e->arena;
     const tare_program_buffer *buffer = &p->program->buffers.items[index];
-    int bytes = buffer->value->op == TARE_OP_PACK ? tare_constant_row(p->dims, tare_c_bytes(arena, buffer->value))
-                                                  : tare_dim_row(p->dims, buffer->bytes);
+    int bytes = size_row(p, buffer);
     const char *where = buffer->kind == TARE_BUFFER_CONSTANT ? constant_offset(p->e, buffer->value)
                                                              : tare_c_integer(arena, buffer->index);
     const char *below = buffer_rows(p, &buffer->below);

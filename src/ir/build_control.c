@@ -33,13 +33,13 @@ tare_dim tare_bind(tare_builder *b, const char *name, tare_value x, tare_dim bou
     tare_value stored = stored_integer(b, x, name);
     tare_dim symbol = bound_before(b, stored, bound);
     if (symbol) return symbol;
-    symbol = tare_dim_inner(b->dims, name, bound);
+    symbol = tare_dim_inner(b->dims, name, bound, false);
     tare_add_node(b, statement(TARE_OP_BIND, symbol, &stored));
     return symbol;
 }
 
 tare_dim tare_loop(tare_builder *b, const char *name, tare_dim trips) {
-    tare_dim symbol = tare_dim_inner(b->dims, name, tare_dim_sub(b->dims, trips, tare_dim_of(b->dims, 1)));
+    tare_dim symbol = tare_dim_inner(b->dims, name, tare_dim_sub(b->dims, trips, tare_dim_of(b->dims, 1)), true);
     tare_node node = statement(TARE_OP_LOOP, symbol, &(tare_value){NULL});
     node.attributes.limit = trips;
     tare_add_node(b, node);

@@ -47,7 +47,8 @@ typedef struct tare_symbol {
     int64_t min, max;
     tare_dim dim;
     tare_dim replacement; /* null, or what a guard has shown it to equal */
-    tare_dim bound;       /* null for a size of an input; or else it is an inner symbol, and at most this */
+    tare_dim bound;       /* null for a size of an input; or else it is an inner symbol, at most the most of this */
+    bool within_bound;    /* it is also at most the value that `bound` has at the time, so proofs may use that */
 } tare_symbol;
 
 typedef enum tare_relation { TARE_EQUAL, TARE_AT_MOST } tare_relation;
@@ -124,11 +125,15 @@ const int64_t *tare_typical_symbols(const tare_dims *dims, int64_t size);
 /* ---- Inner symbols. A run finds their values, in the order of their declaration, and memory is planned for their
  * bounds. So a guard is checked when the newest symbol in it gets its value. ---- */
 
-/* It is at least 0. No symbol of an input may be declared after it. */
-tare_dim tare_dim_inner(tare_dims *dims, const char *name, tare_dim bound);
+/* It is at least 0. No symbol of an input may be declared after it. A trip has a value only while `bound` allows one.
+ */
+tare_dim tare_dim_inner(tare_dims *dims, const char *name, tare_dim bound, bool is_trip);
 
 /* The highest symbol that it mentions, or -1. */
 int tare_dim_newest(tare_dim dim);
+
+/* Whether it mentions an inner symbol. */
+bool tare_dim_varies(const tare_dims *dims, tare_dim dim);
 
 /* The inner symbol at whose binding the guard is checked, or -1 for the start of a call. */
 int tare_guard_owner(const tare_dims *dims, const tare_guard *guard);

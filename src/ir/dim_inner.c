@@ -1,12 +1,15 @@
 /* Inner symbols, whose values are found during a run, and what must treat them apart from the others. */
 #include "ir/polynomial.h"
 
-tare_dim tare_dim_inner(tare_dims *dims, const char *name, tare_dim bound) {
+tare_dim tare_dim_inner(tare_dims *dims, const char *name, tare_dim bound, bool is_trip) {
     bound = tare_dim_refresh(dims, bound);
     int64_t most = tare_dim_highest(dims, bound);
+    bool varies = tare_dim_varies(dims, bound);
+    bool within = is_trip ? most >= 0 : !varies && tare_dim_at_most(dims, tare_dim_of(dims, 0), bound) == TARE_YES;
     most = most < 0 ? 0 : most < TARE_SYMBOL_MAX ? most : TARE_SYMBOL_MAX;
     dims->inner_count++;
-    return tare_polynomial_symbol(dims, (tare_symbol){.name = name, .max = most, .bound = bound});
+    return tare_polynomial_symbol(dims,
+                                  (tare_symbol){.name = name, .max = most, .bound = bound, .within_bound = within});
 }
 
 int tare_dim_newest(tare_dim dim) {
@@ -21,6 +24,10 @@ int tare_dim_newest(tare_dim dim) {
         }
     }
     return newest;
+}
+
+bool tare_dim_varies(const tare_dims *dims, tare_dim dim) {
+    return tare_dim_newest(dim) >= dims->symbols.count - dims->inner_count;
 }
 
 int tare_guard_owner(const tare_dims *dims, const tare_guard *guard) {

@@ -106,13 +106,27 @@ static const tare_term *term_to_open(tare_dim dim) {
     return NULL;
 }
 
+/* `dim` with the newest inner symbol that it subtracts at its bound, which is no larger; or null. */
+static tare_dim with_bound(tare_dims *dims, tare_dim dim) {
+    for (int i = dim->term_count - 1; i >= 0; i--) {
+        const tare_term *term = &dim->terms[i];
+        if (term->degree != 1 || term->coefficient > 0 || !term->factors[0]->bound) continue;
+        const tare_symbol *symbol = &dims->symbols.items[term->factors[0]->symbol];
+        if (!symbol->within_bound) continue;
+        tare_dim slack = tare_polynomial_combine(dims, tare_dim_refresh(dims, symbol->bound), 1, symbol->dim, -1);
+        return tare_polynomial_combine(dims, dim, 1, slack, term->coefficient);
+    }
+    return NULL;
+}
+
 /* Intervals alone forget that min(n, 512) moves with n, so atoms are opened one by one, by cases. */
 static bool nonnegative(tare_dims *dims, tare_dim dim, int depth) {
     if (!dim) return false;
     interval range = range_of(dims, dim);
     if (range.low >= 0) return true;
     const tare_term *term = term_to_open(dim);
-    if (range.high < 0 || !term || depth == 0) return false;
+    if (range.high < 0 || depth == 0) return false;
+    if (!term) return nonnegative(dims, with_bound(dims, dim), depth - 1);
 
     const tare_atom *atom = term->factors[0];
     tare_term opened = *term;

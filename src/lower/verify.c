@@ -15,7 +15,9 @@ static void verify_use(verifier *v, int index, bool writes) {
     const tare_program_buffer *buffer = &v->program->buffers.items[index];
     bool computed = buffer->kind == TARE_BUFFER_WORKSPACE || buffer->kind == TARE_BUFFER_OUTPUT;
     TARE_ASSERT(buffer->first_step <= v->step && v->step <= buffer->last_step);
-    TARE_ASSERT(writes ? computed : !computed || v->written[index] || tare_dim_is(buffer->bytes, 0));
+    /* A cell that starts empty is first written after the steps that read it, for the next trip. */
+    bool may_be_empty = tare_dim_is(buffer->bytes, 0) || buffer->value->op == TARE_OP_CELL;
+    TARE_ASSERT(writes ? computed : !computed || v->written[index] || may_be_empty);
     v->written[index] = v->written[index] || writes;
 }
 

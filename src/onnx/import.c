@@ -32,6 +32,7 @@ tare_onnx_model tare_onnx_import(tare_arena *arena, const char *path, const tare
 
     tare_onnx_register_ops(importer);
     tare_onnx_inline_functions(importer);
+    tare_onnx_rename_shadows(importer);
     tare_onnx_analyze(importer, options);
     tare_onnx_refuse_unsupported_ops(importer);
     const char *structure = tare_onnx_structure(importer);

@@ -16,7 +16,7 @@ typedef struct tare_onnx_binding {
     tare_value stack; /* a sequence of a length that is not constant, along the first axis */
 } tare_onnx_binding;
 
-/* Tables are keyed by name. ONNX lets no subgraph hide an outer name, so one table serves all scopes. */
+/* Tables are keyed by name. No name hides another once shadows are renamed, so one table serves all scopes. */
 typedef struct tare_onnx_importer {
     tare_arena *arena;
     tare_builder *b;
@@ -52,6 +52,10 @@ void tare_onnx_refuse_unsupported_ops(const tare_onnx_importer *importer);
 /* ---- functions.c ---- */
 
 void tare_onnx_inline_functions(tare_onnx_importer *importer);
+
+/* ---- shadows.c ---- */
+
+void tare_onnx_rename_shadows(const tare_onnx_importer *importer);
 
 /* ---- analyze.c ---- */
 

@@ -16,29 +16,57 @@ static const char *find_source(const tare_builder *b, tare_value x) {
     return source;
 }
 
-/* A range on a whole shape would plan for the most on every axis. */
-static const char *deciding_name(const tare_onnx_call *call, int input) {
-    tare_value x = call->inputs[input];
-    bool fits = tare_shape_static_count(&x->shape) == 1 && !tare_dtype_is_float(x->dtype) && x->dtype != TARE_BOOL;
-    return fits ? call->node->inputs.items[input] : "VALUE";
+static const tare_onnx_node *find_producer(const tare_onnx_graph *graph, const char *name) {
+    for (int n = 0; n < graph->nodes.count; n++) {
+        const tare_onnx_node *node = graph->nodes.items[n], *found = NULL;
+        if (node->outputs.count == 1 && strcmp(node->outputs.items[0], name) == 0) return node;
+        for (int i = 0; !found && i < node->attributes.count; i++)
+            if (node->attributes.items[i].graph) found = find_producer(node->attributes.items[i].graph, name);
+        if (found) return found;
+    }
+    return NULL;
+}
+
+/* The first unknown integer that goes into `name`, or null. A range on a whole shape would plan for the most on every
+ * axis, so this looks into the nodes that put a shape together. */
+static const char *deciding_name(const tare_onnx_importer *importer, const char *name, int depth) {
+    const tare_onnx_binding *binding = tare_onnx_find(&importer->bindings, name);
+    tare_value x = binding ? binding->value : NULL;
+    if (!x || tare_dtype_is_float(x->dtype) || x->dtype == TARE_BOOL || tare_known_dims(importer->b, x)) return NULL;
+    if (tare_shape_static_count(&x->shape) == 1) return name;
+    const tare_onnx_node *node = depth > 0 ? find_producer(importer->proto.graph, name) : NULL;
+    if (node && strcmp(node->op, "Cast") == 0) {
+        const char *before = deciding_name(importer, node->inputs.items[0], depth - 1);
+        return before ? before : name;
+    }
+    for (int i = 0; node && strcmp(node->op, "Concat") == 0 && i < node->inputs.count; i++) {
+        const tare_onnx_binding *part = tare_onnx_find(&importer->bindings, node->inputs.items[i]);
+        if (part && part->value && !tare_known_dims(importer->b, part->value))
+            return deciding_name(importer, node->inputs.items[i], depth - 1);
+    }
+    return NULL;
 }
 
 void tare_onnx_refuse_unknown(const tare_onnx_call *call, int input) {
     const char *name = call->node->inputs.items[input];
     const char *source = find_source(call->b, call->inputs[input]);
+    enum { MOST_NODES = 8 };
+    const char *decider = deciding_name(call->importer, name, MOST_NODES);
+    const char *range =
+        tare_arena_format(call->b->arena, "; or give the integer that decides it a range, as in --dim '%s=0:N'",
+                          decider ? decider : "VALUE");
     if (source)
         tare_raise(TARE_UNSUPPORTED,
                    "\"%s\" must be known while compiling, but depends on the values of input \"%s\"; if those never "
-                   "change, compile them in with --const %s=FILE.npy; or give the integer that decides it a range, "
-                   "as in --dim '%s=0:N'",
-                   name, source, source, deciding_name(call, input));
+                   "change, compile them in with --const %s=FILE.npy%s",
+                   name, source, source, range);
     if (call->inputs[input]->op == TARE_OP_CONST)
         tare_raise(TARE_INVALID, "\"%s\" is %s, which is not what this input takes", name,
                    tare_type_text(call->b->dims, call->inputs[input]->dtype, &call->inputs[input]->shape));
     tare_raise(TARE_UNSUPPORTED,
                "\"%s\" must be known while compiling, and cannot be worked out; if it depends on dynamic dims, fix "
-               "them with --dim NAME=N:N",
-               name);
+               "them with --dim NAME=N:N%s",
+               name, decider ? range : "");
 }
 
 tare_onnx_sizes tare_onnx_known_sizes(tare_onnx_call *call, int input, const char *attribute) {

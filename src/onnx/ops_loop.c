@@ -7,20 +7,27 @@
 /* The most trips that are unrolled for the sake of sequences, and for that of shapes that change. */
 enum { MOST_UNROLLED = 1024, FEW_TRIPS = 8 };
 
+/* Older exporters declare the trip and the condition as vectors of one element. */
+static void give_as_declared(const tare_onnx_body *f, int input, tare_value scalar) {
+    bool is_vector = f->graph->inputs.items[input].dims.count == 1;
+    tare_onnx_give(f, input, tare_unsqueeze(f->call->b, scalar, is_vector ? TARE_AXIS(0) : 0));
+}
+
 static void import_trip(const tare_onnx_body *f, tare_dim trip, const tare_onnx_binding *carried) {
     tare_builder *b = f->call->b;
-    tare_onnx_give(f, 0, tare_size_value(b, trip, TARE_I64));
-    tare_onnx_give(f, 1, tare_integer(b, TARE_BOOL, 1));
+    give_as_declared(f, 0, tare_size_value(b, trip, TARE_I64));
+    give_as_declared(f, 1, tare_integer(b, TARE_BOOL, 1));
     for (int i = 0; i < f->carried_count; i++)
         tare_onnx_bind(f->call->importer, f->graph->inputs.items[2 + i].name, carried[i]);
     tare_onnx_import_nodes(f->call->importer, f->graph);
 }
 
-/* What may end the loop after the trip just imported, or null. Without a first condition, the body's means nothing. */
+/* What may end the loop after the trip just imported, or null. The standard's text would ignore it if the node has no
+ * first condition, but ONNX Runtime does not, and ONNX Script's `break` relies on that. */
 static tare_value next_condition(const tare_onnx_body *f) {
-    tare_value condition = f->call->inputs[1] ? tare_onnx_result(f, -1) : NULL;
+    tare_value condition = tare_onnx_result(f, -1);
     bool goes_on = false;
-    return condition && tare_onnx_is_decided(f->call->b, condition, &goes_on) && goes_on ? NULL : condition;
+    return tare_onnx_is_decided(f->call->b, condition, &goes_on) && goes_on ? NULL : condition;
 }
 
 /* The range that the user gave to the number of trips, or null. */
@@ -38,15 +45,26 @@ static void require_bound(const tare_onnx_body *f, tare_dim most) {
                tare_onnx_trips_name(call->importer, call->node));
 }
 
+/* What a count never exceeds, as when the model limits one that the run computes. */
+static tare_dim ceiling_of(tare_builder *b, tare_value count) {
+    if (count->op == TARE_OP_RESHAPE) count = count->operands[0];
+    const tare_dim *known = tare_known_dims(b, count);
+    bool is_least = count->op == TARE_OP_MAP && count->attributes.opcode == TARE_MIN;
+    for (int i = 0; is_least && !known && i < 2; i++)
+        known = tare_known_dims(b, count->operands[i]);
+    return known ? *known : tare_size(b, TARE_SYMBOL_MAX);
+}
+
 /* It allows one trip more than the user did, so that a guard in the body can refuse that one. */
 static tare_dim count_trips(const tare_onnx_body *f, bool piles_up) {
     tare_onnx_call *call = f->call;
     tare_builder *b = call->b;
     tare_value count = call->inputs[0], condition = call->inputs[1];
-    const tare_dim *known = count && tare_shape_static_count(&count->shape) == 1 ? tare_known_dims(b, count) : NULL;
+    if (count) tare_require(b, TARE_EQUAL, tare_shape_count(b->dims, &count->shape), tare_size(b, 1), "its count");
+    bool known = count && tare_known_dims(b, count);
     const tare_onnx_range *allowed = allowed_trips(f);
     tare_dim most = tare_size(b, allowed && allowed->max < TARE_SYMBOL_MAX ? allowed->max + 1 : TARE_SYMBOL_MAX);
-    if (known) most = tare_dim_min(b->dims, known[0], most);
+    if (count) most = tare_dim_min(b->dims, ceiling_of(b, count), most);
     if (piles_up) require_bound(f, most);
     bool starts = true;
     if (condition && tare_onnx_is_decided(b, condition, &starts)) condition = NULL;

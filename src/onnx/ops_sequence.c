@@ -97,9 +97,11 @@ static tare_value split_to_sequence(tare_onnx_call *call) {
     tare_builder *b = call->b;
     tare_value x = call->inputs[0], split = call->inputs[1];
     int axis = tare_onnx_axis(call, 0, x->shape.rank);
-    bool keep = tare_onnx_flag(call, "keepdims", true) || split;
     tare_onnx_sizes sizes = tare_onnx_known_sizes(call, 1, NULL);
     bool one_each = !split || (split->shape.rank == 0 && tare_dim_is(sizes.items[0], 1));
+    /* The standard ignores the flag if there is a size. But PyTorch writes `unbind` with both, as ONNX Runtime allows.
+     */
+    bool keep = tare_onnx_flag(call, "keepdims", true) || !one_each;
     if (one_each && !tare_dim_constant(tare_dim_refresh(b->dims, x->shape.dims[axis]), NULL)) {
         call->outputs[0].stack = tare_move_axis(b, tare_unsqueeze(b, x, keep ? TARE_AXIS(axis + 1) : 0), axis, 0);
         return NULL;

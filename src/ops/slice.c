@@ -10,7 +10,7 @@
 
 /* Whether `value` is at least 1 in every call in which the axis and the model's dims are. */
 static bool is_positive_unless_empty(tare_builder *b, tare_dim value, tare_dim length) {
-    for (int i = 0; i < b->dims->symbols.count; i++)
+    for (int i = 0; i < b->dims->symbols.count - b->dims->inner_count; i++)
         if (tare_dim_at_most(b->dims, b->dims->symbols.items[i].dim, value) == TARE_YES) return true;
     return tare_dim_at_most(b->dims, length, value) == TARE_YES;
 }

@@ -51,8 +51,9 @@ static tare_status size_scratch(tare_plan *plan) {
         tare_abi_scratch *scratch = &plan->scratch[index];
         *scratch = (tare_abi_scratch){0};
         if (!step->scratch) continue;
+        /* A step that the call skips may have sizes below 0. */
         for (int32_t i = 0; i < step->dim_count; i++)
-            plan->step_dims[i] = plan->dims.most[step->dims[i]];
+            plan->step_dims[i] = larger(plan->dims.most[step->dims[i]], 0);
         *scratch = step->scratch(plan->step_dims, plan->threads);
         int64_t shared = 0;
         int64_t bytes = 0;

@@ -54,6 +54,16 @@ def test_a_branch_that_is_not_taken_asks_nothing_of_the_call(g):
         assert run(model, flag=np.array(True), x=f32([1, 2]), y=f32([3, 4]), index=np.array(1)) == [[6, 8]]
 
 
+def test_a_branch_that_is_not_taken_may_have_sizes_below_zero(g):
+    x = g.input("x", [1, 32, "h", 9])
+
+    def convolve(t):
+        return [t.Conv(t.Conv(x, t.weight(32, 32, 3, 3)), t.weight(32, 32, 3, 3))]
+
+    choose(g, g.Greater(size(g, x, 2), 4), convolve, lambda e: [x])
+    g.check({"h": 1}, {"h": 7}, {"h": 0})
+
+
 def test_nested_branches_and_what_is_computed_on_both_sides_of_them(g):
     x = g.input("x", ["n"])
 
@@ -116,6 +126,49 @@ def test_a_loop_that_ends_early_collects_only_the_trips_that_it_made(g):
         assert model.memory().total == model.forecast().total
 
 
+def test_the_body_can_end_a_loop_that_has_no_first_condition(g):
+    body = g.subgraph(lambda t, trip, _, value: (t.Less(trip, 2), t.Mul(value, 2.0)), *TRIP, floats(0))
+    g.Loop(20, None, g.input("x", []), body=body)
+    g.check()
+
+
+def test_a_subgraph_may_hide_outer_names(g):
+    x, w = g.input("x", ["n"]), g.weight(1)
+
+    def body(t, trip, going, _):
+        def own_weight(a):
+            return [a.Add(x, a.initializer(f32([5]), w))]
+
+        return going, choose(t, t.Equal(trip, 1), own_weight, lambda b: [b.Mul(x, w)])
+
+    body = g.subgraph(body, *TRIP, floats(1))
+    body.input[2].name = x
+    g.Sum(g.Loop(size(g, x, 0), True, x, body=body), x, w)
+    with g.load() as model:
+        model.update({w: f32([2])}, partial=True)
+        assert run(model, x=f32([1, 2, 3])) == [[17, 22, 27]]
+
+
+def test_a_trip_that_is_declared_as_a_vector(g):
+    x = g.input("x", ["n", 3])
+    body = g.subgraph(lambda t, trip, going: (going, t.Gather(x, trip)), (np.int64, [1]), (bool, [1]))
+    g.Loop(size(g, x, 0), [True], body=body)
+    g.check({"n": 3})
+
+
+def test_slices_at_the_trip(g):
+    x = g.input("x", ["n", 3])
+
+    def body(t, trip, going, total):
+        here = t.Unsqueeze(trip, [0])
+        row = t.Slice(x, here, t.Add(here, 1))  # broadcasts, since it has one row in every trip
+        since = t.Slice(x, t.Sub(here, 1), [99])  # starts from the end in the first
+        return going, t.Sum(total, row, t.ReduceSum(since, [0]), t.ReduceSum(t.Slice(x, t.Neg(here), [99]), [0]))
+
+    g.Loop(size(g, x, 0), g.Less(g.input("y", []), 9.0), g.weight(4, 3), body=g.subgraph(body, *TRIP, floats(2)))
+    g.check({"n": 5}, {"n": 1}, {"n": 0})
+
+
 def test_a_while_loop_with_a_branch_inside(g):
     def body(t, trip, going, number, steps):
         odd = t.Equal(t.Mod(number, 2), 1)
@@ -151,6 +204,26 @@ def test_a_value_that_grows_at_each_trip(g):
     g.Loop(3, True, x, body=appending(g, x))
     g.Loop(size(g, g.input("y", ["m"]), 0), True, f32([1]), body=appending(g, x))
     g.check({"n": 2, "m": 5}, {"n": 7, "m": 0}, {"n": 1, "m": 40})
+
+
+def test_a_value_that_starts_empty_and_grows_by_uneven_chunks(g):
+    x = g.input("x", ["n"])
+
+    def body(t, trip, going, done):
+        start = t.Unsqueeze(t.Mul(trip, 4), [0])
+        return going, t.Concat(done, t.Softmax(t.Slice(x, start, t.Add(start, 4))), axis=0)
+
+    g.Loop(g.Div(g.Add(size(g, x, 0), 3), 4), True, f32([]), body=g.subgraph(body, *TRIP, floats(1)))
+    g.check({"n": 9}, {"n": 1}, {"n": 0}, {"n": 8})
+
+
+def test_values_that_change_places_or_grow_by_their_last_element(g):
+    x, y = g.input("x", ["n"]), g.input("y", ["m"])
+    swap = g.subgraph(lambda t, _, going, a, b: (going, t.Neg(b), a), *TRIP, floats(1), floats(1))
+    g.Loop(g.input("count", [], np.int64, between=(3, 9)), True, x, y, body=swap, results=2)
+    extend = g.subgraph(lambda t, _, going, a: (going, t.Concat(a, t.Slice(a, [-1], [99]), axis=0)), *TRIP, floats(1))
+    g.Loop(size(g, y, 0), True, x, body=extend)
+    g.check({"n": 2, "m": 5}, {"n": 0, "m": 3}, {"n": 6, "m": 1})
 
 
 def test_a_value_that_shrinks_until_the_loop_ends(g):
@@ -193,6 +266,28 @@ def test_a_sequence_that_each_trip_appends_to(g):
     g.ConcatFromSequence(done, axis=1, new_axis=1)
     g.ConcatFromSequence(done, axis=0)
     g.check({"n": 4}, {"n": 1})
+
+
+def test_unbinding_with_a_size_of_one(g):
+    for rows in "n", 2:
+        parts = g.SplitToSequence(g.input(f"x{rows}", [3, rows]), 1, axis=1, keepdims=0)
+        g.SequenceAt(parts, 1)
+    g.check({"n": 4})
+
+
+def test_a_count_that_the_model_limits_is_a_bound(g):
+    count = g.Min(g.input("count", [], np.int64), 3)
+    g.Loop(count, True, body=g.subgraph(lambda t, trip, going: (going, trip), *TRIP))
+    with g.load() as model:
+        assert [run(model, count=np.array(count))[0] for count in (9, 2, -1)] == [[0, 1, 2], [0, 1], []]
+
+
+def test_the_refusal_of_a_shape_names_the_integer_that_needs_a_range(g):
+    rows = g.Add(g.input("rows", [1], np.int64), 1)
+    g.Expand(g.input("x", [2]), g.Concat(rows, [2], axis=0))
+    assert f"--dim '{rows}=0:N'" in g.refusal()
+    with g.load(dims={rows: (0, 4)}) as model:
+        assert run(model, x=f32([1, 2]), rows=np.array([1])) == [[[1, 2], [1, 2]]]
 
 
 def test_collecting_needs_a_bound(g):
