@@ -13,7 +13,7 @@ import exports
 from measure import Options
 
 # Each is a module of this folder.
-PARTS = ("speed", "others", "pytorch", "startup", "updates", "swaps", "memory")
+PARTS = ("speed", "others", "pytorch", "training", "startup", "updates", "swaps", "memory")
 
 
 def positive(text: str) -> int:

@@ -34,7 +34,10 @@ typedef struct tare_fixed_input {
 enum {
     /* Computes each convolution directly. Winograd's method is faster for some 3 x 3 filters, but makes them four times
      * as large in memory, and rounds a little more. */
-    TARE_COMPILE_NO_WINOGRAD = 1
+    TARE_COMPILE_NO_WINOGRAD = 1,
+
+    /* The first output is a loss, one float. Adds its gradient as an output "grad.NAME" for each trainable weight. */
+    TARE_COMPILE_GRAD = 2
 };
 
 /* Zero it and set `size`; zero is every field's default. All that it points to is read only during the call. */
@@ -49,6 +52,14 @@ typedef struct tare_compile_options {
     tare_ledger *ledger;     /* is charged for the compiler's memory until the call returns */
     const char *interface;   /* is kept in the artifact as it is, for tare_model_interface */
     uint64_t flags;          /* any of TARE_COMPILE_*, joined by | */
+
+    /* With TARE_COMPILE_GRAD, names or fnmatch patterns of the only weights that get gradients. None means all. */
+    const char *const *grad_weights;
+    size_t grad_weight_count;
+
+    /* Unless it is 0, tensors are computed again instead of kept, so that they take at most this many bytes of
+     * workspace for any dims in range. If they cannot, the message has the smallest budget that would do. */
+    int64_t workspace_budget;
 } tare_compile_options;
 
 /* Writes the artifact, and its weights beside it: "OUT.so" and "OUT.safetensors". A failure leaves earlier files of
@@ -59,8 +70,8 @@ TARE_API tare_status tare_compile_onnx(const char *onnx_path, const char *artifa
 /* Writes the weights of an ONNX file as a safetensors file that `model` accepts. The ONNX file must have the structure
  * of the one that `model` was compiled from; its weights may be named and numbered differently. It runs no C compiler.
  *
- * `options` may be null. If `model` was compiled with fixed inputs, they must be given again. `target`,
- * `emit_folder` and `flags` play no part. */
+ * `options` may be null. If `model` was compiled with fixed inputs, they must be given again. Only `dims`,
+ * `fixed_inputs` and `ledger` play a part. */
 TARE_API tare_status tare_extract_weights(const char *onnx_path, const struct tare_model *model,
                                           const char *weights_path, const tare_compile_options *options);
 

@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "tare/compiler.h"
 #include "tare/tare.h"
 
 /* Set when the module is imported, and never released. */
@@ -130,6 +131,10 @@ void destroy_idle_contexts(model_object *self);
 /* ---- compile.c and network.c ---- */
 
 PyObject *model_extract_weights(PyObject *self, PyObject *arguments);
+/* From a tare._settings.Settings, whose names are borrowed. Unless it fails, release_settings must follow. */
+bool hold_settings(PyObject *settings, tare_compile_options *options);
+void release_settings(tare_compile_options *options);
+
 PyObject *compile_onnx(PyObject *module, PyObject *arguments);
 PyObject *network_create(PyObject *module, PyObject *owner);
 

@@ -1,7 +1,5 @@
 #include "extension/binding.h"
 
-#include "tare/compiler.h"
-
 /* `dims` is a tuple of (name, min, max). The caller frees the result, whose names are borrowed. */
 static tare_dim_range *parse_dims(PyObject *dims) {
     Py_ssize_t count = PyTuple_Size(dims);
@@ -14,6 +12,31 @@ static tare_dim_range *parse_dims(PyObject *dims) {
         }
     }
     return ranges;
+}
+
+bool hold_settings(PyObject *settings, tare_compile_options *options) {
+    int winograd, grad;
+    PyObject *weights;
+    if (!PyArg_Parse(settings, "(sppO!l)", &options->target, &winograd, &grad, &PyTuple_Type, &weights,
+                     &options->workspace_budget)) {
+        return false;
+    }
+    options->flags = (winograd ? 0 : TARE_COMPILE_NO_WINOGRAD) | (grad ? TARE_COMPILE_GRAD : 0);
+    Py_ssize_t count = PyTuple_Size(weights);
+    const char **names = PyMem_New(const char *, count);
+    if (!names) PyErr_NoMemory();
+    for (Py_ssize_t i = 0; names && i < count; i++) {
+        if (PyArg_Parse(PyTuple_GetItem(weights, i), "s", &names[i])) continue;
+        PyMem_Free((void *)names);
+        return false;
+    }
+    options->grad_weights = names;
+    options->grad_weight_count = (size_t)count;
+    return names != NULL;
+}
+
+void release_settings(tare_compile_options *options) {
+    PyMem_Free((void *)options->grad_weights);
 }
 
 static PyObject *compile_with_fixed(const char *onnx_path, const char *artifact_path, tare_compile_options options,
@@ -40,25 +63,24 @@ static PyObject *compile_with_fixed(const char *onnx_path, const char *artifact_
 
 PyObject *compile_onnx(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *onnx_path, *artifact_path;
-    PyObject *dims, *fixed = NULL;
-    int winograd;
+    PyObject *dims, *settings, *fixed = NULL;
     tare_compile_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "yyO!spO&|O", &onnx_path, &artifact_path, &PyTuple_Type, &dims, &options.target,
-                          &winograd, convert_ledger, &options.ledger, &fixed)) {
+    if (!PyArg_ParseTuple(arguments, "yyO!OO&|O", &onnx_path, &artifact_path, &PyTuple_Type, &dims, &settings,
+                          convert_ledger, &options.ledger, &fixed)) {
         return NULL;
     }
     tare_dim_range *ranges = parse_dims(dims);
     if (!ranges) return NULL;
-    options.flags = winograd ? 0 : TARE_COMPILE_NO_WINOGRAD;
     options.dims = ranges;
     options.dim_count = (size_t)PyTuple_Size(dims);
 
     held_tensors held = {0};
     PyObject *result = NULL;
-    if (!fixed || hold_tensors(fixed, "input", &held)) {
+    if (hold_settings(settings, &options) && (!fixed || hold_tensors(fixed, "input", &held))) {
         result = compile_with_fixed(onnx_path, artifact_path, options, &held);
         release_tensors(&held);
     }
+    release_settings(&options);
     PyMem_Free(ranges);
     return result;
 }

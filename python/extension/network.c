@@ -142,18 +142,16 @@ static PyObject *network_describe(PyObject *self, PyObject *argument) {
 static PyObject *network_compile(PyObject *object, PyObject *arguments) {
     network_object *self = (network_object *)object;
     const char *path;
-    PyObject *mapping;
-    int winograd;
+    PyObject *settings, *mapping;
     tare_compile_options options = {.size = sizeof options};
     held_tensors weights = {0};
-    if (!PyArg_ParseTuple(arguments, "yspOs", &path, &options.target, &winograd, &mapping, &options.interface) ||
+    if (!PyArg_ParseTuple(arguments, "yOOs", &path, &settings, &mapping, &options.interface) ||
         !convert_ledger(self->ledger, &options.ledger) ||
         (mapping != Py_None && !hold_tensors(mapping, "weight", &weights))) {
         return NULL;
     }
-    options.flags = winograd ? 0 : TARE_COMPILE_NO_WINOGRAD;
     PyObject *result = NULL;
-    tare_network *network = open_network(object);
+    tare_network *network = hold_settings(settings, &options) ? open_network(object) : NULL;
     if (network) {
         self->network = NULL;
         PyThreadState *thread = PyEval_SaveThread();
@@ -163,6 +161,7 @@ static PyObject *network_compile(PyObject *object, PyObject *arguments) {
         if (self->closed) tare_network_destroy(network);
         if (!self->closed) self->network = network;
     }
+    release_settings(&options);
     release_tensors(&weights);
     return result;
 }

@@ -2,17 +2,33 @@
 
 import sys
 import warnings
+from typing import Any
 
 from tare._compile import compile
 from tare._error import Error
 
 
-def compile_program(source: str, path: str, target: str, convolution: str, *ranges: str) -> None:
-    """`convolution` is "winograd" or "direct". Each of `ranges` is NAME:MIN:MAX."""
-    dims = {name: (int(low), int(high)) for name, low, high in (text.rsplit(":", 2) for text in ranges)}
+def _options(words: tuple[str, ...]) -> dict[str, Any]:
+    """Each word is KEY=VALUE, as src/cli/python.c writes it."""
+    given = [word.partition("=") for word in words]
+
+    def values(wanted: str) -> list[str]:
+        return [value for key, _, value in given if key == wanted]
+
+    ranges = (text.rsplit(":", 2) for text in values("dim"))
+    return {
+        "dims": {name: (int(low), int(high)) for name, low, high in ranges},
+        "target": values("target")[0],
+        "winograd": values("winograd") == ["1"],
+        "grad": values("grad_weight") or values("grad") == ["1"],
+        "workspace_budget": int(values("workspace_budget")[0]) or None,
+    }
+
+
+def compile_program(source: str, path: str, *words: str) -> None:
     with warnings.catch_warnings(record=True) as caught:
         try:
-            compile(source, path, dims=dims, target=target, winograd=convolution == "winograd")
+            compile(source, path, **_options(words))
         except Error as error:
             sys.exit(f"tare: {error}")
     for warning in caught:

@@ -1,6 +1,6 @@
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from tare import _native
 from tare._arguments import StrPath, checked_integer, checked_name, encoded_path, is_path, require_torch
 from tare._error import Error
 from tare._ledger import current_ledger
+from tare._settings import checked_settings
 
 
 def _dim_range(name: str, bounds: Any) -> tuple[str, int, int]:
@@ -41,6 +42,8 @@ def compile(
     dims: Mapping[str, tuple[int, int] | int] | None = None,
     target: str = "native",
     winograd: bool = True,
+    grad: bool | Collection[str] = False,
+    workspace_budget: int | None = None,
 ) -> Path:
     """Compiles `source` to the artifact `path`, with its weights beside it, and returns `path`.
 
@@ -48,13 +51,14 @@ def compile(
     `dynamic_shapes` are as in torch.export.export. Dynamic dims stay dynamic; `dims` narrows named ones to (min, max),
     both included, or to one size. `target` is "native", "avx512", "avx2", "neon" or "generic". Without `winograd`, 3x3
     filters keep their size in memory, and are slower. A failure leaves earlier files as they were.
+
+    With `grad`, the first output is a loss, and an output "grad.WEIGHT" is added for each trainable weight, or for
+    those that a list names or matches. Under `workspace_budget`, in bytes, tensors are computed again instead of kept.
     """
     if dims is not None and not isinstance(dims, Mapping):
         raise Error(f"dims: expected a mapping of name to (min, max), got {dims!r}")
     ranges = tuple(_dim_range(name, bounds) for name, bounds in (dims or {}).items())
-    artifact, target = encoded_path("path", path), checked_name("target", target)
-    if not isinstance(winograd, bool):
-        raise Error(f"winograd: expected True or False, got {winograd!r}")
+    artifact, settings = encoded_path("path", path), checked_settings(target, winograd, grad, workspace_budget)
     if not (is_path(source) or _is_module(source) or _is_program(source)):
         raise Error(f"source: expected a path, a PyTorch module or an ExportedProgram, got {type(source).__name__}")
     if not _is_module(source) and not (args is None and kwargs is None and dynamic_shapes is None):
@@ -64,9 +68,9 @@ def compile(
         require_torch("compiling a .pt2 file")
         from tare._torch.export import Request, compile_request
 
-        request = Request(source, os.fsdecode(path), args, kwargs, dynamic_shapes, ranges, target, winograd)
+        request = Request(source, os.fsdecode(path), args, kwargs, dynamic_shapes, ranges, settings)
         del source, args, kwargs, dynamic_shapes  # an error's traceback keeps this frame
         compile_request(request)
     else:
-        _native.compile_onnx(encoded_path("source", source), artifact, ranges, target, winograd, current_ledger())
+        _native.compile_onnx(encoded_path("source", source), artifact, ranges, settings, current_ledger())
     return Path(os.fsdecode(path))

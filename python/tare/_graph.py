@@ -12,8 +12,11 @@ from tare import _native
 from tare._arguments import StrPath, checked_name, encoded_path
 from tare._error import Error
 from tare._ledger import current_ledger
+from tare._settings import Settings
 
 SYMBOL_MAX = 2**31 - 1
+
+_DEFAULTS = Settings()
 
 # As in tare_dtype.
 _DTYPES = dict(enumerate(["f32", "u8", "i8", "u16", "i16", "i32", "i64"], 1))
@@ -174,16 +177,14 @@ class Graph:
         self,
         path: StrPath,
         *,
-        target: str = "native",
-        winograd: bool = True,
+        settings: Settings = _DEFAULTS,
         weights: Mapping[str, Any] | None = None,
         interface: str = "",
     ) -> None:
         """Writes the artifact, and `weights` beside it unless that is None."""
         self._network.compile(
             encoded_path("path", path),
-            checked_name("target", target),
-            winograd,
+            settings,
             weights,
             checked_name("interface", interface),
         )
@@ -231,6 +232,9 @@ class Graph:
 
     def cast(self, x: Size, dtype: str) -> Value:
         return self._apply("cast", x, dtype)
+
+    def detach(self, x: Value) -> Value:
+        return self._apply("detach", x)
 
     def check_index(self, index: Value, limit: Size, wrap: bool) -> Value:
         return self._apply("check_index", index, limit, wrap)

@@ -3,6 +3,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tare._settings import Settings
+
 Tensors: TypeAlias = tuple[tuple[str, tuple[int | str, ...], np.dtype[Any]], ...]
 Figures: TypeAlias = tuple[int, int, int, int, int]
 Allocate: TypeAlias = Callable[[int, tuple[int, ...]], Any] | None
@@ -53,7 +55,7 @@ class Network:
     def constant(self, one: Mapping[str, Any], /) -> list[int]: ...
     def describe(self, handle: int, /) -> tuple[int, int, tuple[int, ...], int | None]: ...
     def compile(
-        self, path: bytes, target: str, winograd: bool, weights: Mapping[str, Any] | None, interface: str, /
+        self, path: bytes, settings: Settings, weights: Mapping[str, Any] | None, interface: str, /
     ) -> None: ...
     def close(self) -> None: ...
 
@@ -61,8 +63,7 @@ def compile_onnx(
     onnx_path: bytes,
     artifact_path: bytes,
     dims: tuple[tuple[str, int, int], ...],
-    target: str,
-    winograd: bool,
+    settings: Settings,
     ledger: Ledger | None,
     fixed: Mapping[str, Any] = ...,
     /,

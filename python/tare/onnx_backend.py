@@ -20,6 +20,7 @@ from tare import _native
 from tare._error import Error
 from tare._ledger import current_ledger
 from tare._model import Model, load
+from tare._settings import Settings
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -61,9 +62,7 @@ def _build(content: bytes, fixed: _Arrays, threads: int | None) -> Model:
         with open(source, "wb") as file:
             file.write(content)
         try:
-            _native.compile_onnx(
-                os.fsencode(source), os.fsencode(artifact), (), "native", True, current_ledger(), fixed
-            )
+            _native.compile_onnx(os.fsencode(source), os.fsencode(artifact), (), Settings(), current_ledger(), fixed)
         except Error as error:
             raise Error(str(error).replace(f'"{source}"', "the model"), error.status) from None
         return load(artifact, threads=threads)

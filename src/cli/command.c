@@ -34,6 +34,15 @@ static bool parse_numbers(tare_setting *setting, bool range) {
     return rest && !*rest;
 }
 
+static bool parse_bytes(tare_setting *setting) {
+    static const char units[] = "KMG";
+    const char *rest = parse_number(setting->text, &setting->min), *unit = rest && *rest ? strchr(units, *rest) : NULL;
+    int64_t factor = unit ? (int64_t)1 << (10 * (unit - units + 1)) : 1;
+    if (!rest || rest[unit != NULL] || setting->min < 1 || setting->min > INT64_MAX / factor) return false;
+    setting->max = setting->min *= factor;
+    return true;
+}
+
 static bool is_choice(const char *choices, const char *text) {
     while (*choices) {
         size_t length = strcspn(choices, "|");
@@ -64,6 +73,7 @@ static bool parse_value(tare_arena *arena, tare_setting *setting) {
     case TARE_OPTION_PATH: return *setting->text;
     case TARE_OPTION_CHOICE: return is_choice(option->value, setting->text);
     case TARE_OPTION_COUNT: return parse_numbers(setting, false) && setting->min >= 1 && setting->min <= option->most;
+    case TARE_OPTION_BYTES: return parse_bytes(setting);
     case TARE_OPTION_NAMED_PATH: return split_name(arena, setting, equals_before_path(setting->text));
     case TARE_OPTION_NAMED_SIZE:
     case TARE_OPTION_NAMED_RANGE:

@@ -10,9 +10,10 @@
 
 typedef enum tare_option_kind {
     TARE_OPTION_FLAG,
-    TARE_OPTION_PATH,
+    TARE_OPTION_PATH,       /* or any other text that is not empty */
     TARE_OPTION_CHOICE,     /* one of the words of the option's `value` */
     TARE_OPTION_COUNT,      /* from 1 to the option's `most` */
+    TARE_OPTION_BYTES,      /* at least 1, and perhaps with K, M or G for a power of 1,024 */
     TARE_OPTION_NAMED_PATH, /* NAME=FILE */
     TARE_OPTION_NAMED_SIZE, /* NAME=N */
     TARE_OPTION_NAMED_RANGE /* NAME=MIN:MAX, or NAME=N */

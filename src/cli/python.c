@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/list.h"
 #include "cli/interrupt.h"
 
 /* `python3 -c` would look for modules in the current folder first. */
@@ -36,17 +37,27 @@ void tare_compile_in_python(tare_arena *arena, const char *source, const char *a
     if (options->fixed_input_count > 0 || options->emit_folder) {
         tare_raise(TARE_UNSUPPORTED, "--const and --emit are for ONNX files, and \"%s\" is not one", source);
     }
-    const char *target = options->target ? options->target : "native";
-    const char *convolution = options->flags & TARE_COMPILE_NO_WINOGRAD ? "direct" : "winograd";
-    const char *start[] = {interpreter(arena), "-c", script, source, artifact, target, convolution};
-    const char **words = TARE_NEW(arena, const char *, TARE_COUNT_OF(start) + options->dim_count + 1);
-    memcpy((void *)words, (const void *)start, sizeof start);
+    TARE_LIST(const char *) words = {0};
+    const char *start[] = {interpreter(arena),
+                           "-c",
+                           script,
+                           source,
+                           artifact,
+                           tare_arena_format(arena, "target=%s", options->target ? options->target : "native"),
+                           options->flags & TARE_COMPILE_NO_WINOGRAD ? "winograd=0" : "winograd=1",
+                           options->flags & TARE_COMPILE_GRAD ? "grad=1" : "grad=0",
+                           tare_arena_format(arena, "workspace_budget=%" PRId64, options->workspace_budget)};
+    for (size_t i = 0; i < TARE_COUNT_OF(start); i++)
+        TARE_PUSH(arena, &words, start[i]);
     for (size_t i = 0; i < options->dim_count; i++) {
         const tare_dim_range *dim = &options->dims[i];
-        words[TARE_COUNT_OF(start) + i] =
-            tare_arena_format(arena, "%s:%" PRId64 ":%" PRId64, dim->name, dim->min, dim->max);
+        TARE_PUSH(arena, &words,
+                  tare_arena_format(arena, "dim=%s:%" PRId64 ":%" PRId64, dim->name, dim->min, dim->max));
     }
+    for (size_t i = 0; i < options->grad_weight_count; i++)
+        TARE_PUSH(arena, &words, tare_arena_format(arena, "grad_weight=%s", options->grad_weights[i]));
+    TARE_PUSH(arena, &words, NULL);
     tare_check_interrupt();
-    execvp(words[0], (char *const *)words);
-    tare_raise(TARE_SYSTEM, "a .pt2 file needs Python, and \"%s\" does not start: %s", words[0], strerror(errno));
+    execvp(start[0], (char *const *)words.items);
+    tare_raise(TARE_SYSTEM, "a .pt2 file needs Python, and \"%s\" does not start: %s", start[0], strerror(errno));
 }

@@ -4,7 +4,6 @@
 
 #include "driver/cc.h"
 #include "driver/files.h"
-#include "driver/pipeline.h"
 #include "driver/target.h"
 #include "tare/abi.h"
 
@@ -74,7 +73,7 @@ const char *tare_build_artifact_in(const tare_graph *graph, const char *work_fol
     tare_pipeline_options pipeline = {.target = target->name,
                                       .structure = options->structure ? options->structure : "",
                                       .interface = options->interface,
-                                      .no_winograd = options->no_winograd,
+                                      .choices = options->choices,
                                       .observe = options->emit_folder ? emit_stage : NULL,
                                       .context = (void *)options->emit_folder};
     tare_generated generated = tare_generate(graph, &pipeline);

@@ -3,14 +3,14 @@
 #ifndef TARE_DRIVER_ARTIFACT_H
 #define TARE_DRIVER_ARTIFACT_H
 
-#include "ir/graph.h"
+#include "driver/pipeline.h"
 
 typedef struct tare_artifact_options {
     const char *target;      /* null for "native" */
     const char *structure;   /* null for "" */
     const char *interface;   /* null for "" */
     const char *emit_folder; /* null, or where the text of each stage is kept */
-    bool no_winograd;
+    tare_pass_choices choices;
 } tare_artifact_options;
 
 /* Returns the path of the artifact, which is inside `work_folder`. */

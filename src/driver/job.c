@@ -11,7 +11,7 @@
 tare_status tare_job_run(tare_job *job, const tare_compile_options *options, void (*body)(void *context),
                          void *context) {
     TARE_RETURN_IF_FAILED(tare_options_read("tare_compile_options", options, &job->options, sizeof job->options));
-    if (job->options.flags & ~(uint64_t)TARE_COMPILE_NO_WINOGRAD) {
+    if (job->options.flags & ~(uint64_t)(TARE_COMPILE_NO_WINOGRAD | TARE_COMPILE_GRAD)) {
         return tare_fail(TARE_UNSUPPORTED, "tare_compile_options sets a flag that this version of Tare lacks");
     }
     if (job->options.emit_folder && !*job->options.emit_folder) job->options.emit_folder = NULL;
@@ -79,6 +79,17 @@ static void refuse_to_overwrite_checkpoint(const tare_job *job, const char *weig
                job->output_path, weights_path);
 }
 
+static tare_pass_choices checked_choices(const tare_compile_options *options) {
+    tare_pass_choices choices = {options->flags & TARE_COMPILE_NO_WINOGRAD, options->flags & TARE_COMPILE_GRAD,
+                                 options->grad_weights, options->grad_weight_count, options->workspace_budget};
+    for (size_t i = 0; i < choices.grad_weight_count; i++) {
+        if (!choices.grad) tare_raise(TARE_INVALID, "grad_weights needs the flag TARE_COMPILE_GRAD");
+        if (!choices.grad_weights || !choices.grad_weights[i]) tare_raise(TARE_INVALID, "grad_weights[%zu] is null", i);
+    }
+    if (choices.workspace_budget < 0) tare_raise(TARE_INVALID, "the workspace budget is negative");
+    return choices;
+}
+
 void tare_job_compile(const tare_job *job, const tare_graph *graph, const char *structure,
                       const tare_safetensors_content *weights) {
     const char *weights_path = weights ? tare_job_weights_path(job) : NULL;
@@ -89,7 +100,7 @@ void tare_job_compile(const tare_job *job, const tare_graph *graph, const char *
                                      .structure = structure,
                                      .interface = job->options.interface,
                                      .emit_folder = job->options.emit_folder,
-                                     .no_winograd = job->options.flags & TARE_COMPILE_NO_WINOGRAD};
+                                     .choices = checked_choices(&job->options)};
     const char *built = tare_build_artifact_in(graph, work_folder, &options);
     if (!weights) {
         tare_publish_file(built, job->output_path);

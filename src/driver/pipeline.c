@@ -1,16 +1,8 @@
 #include "driver/pipeline.h"
 
 #include "emit/emit.h"
+#include "lower/recompute.h"
 #include "passes/passes.h"
-
-/* Attention is matched before permutes move, and what the moved permutes uncover is simplified again. */
-static const struct {
-    const char *name;
-    const tare_graph *(*run)(const tare_graph *graph);
-} passes[] = {
-    {"simplify", tare_simplify}, {"attention", tare_match_attention}, {"layout", tare_sink_permutes},
-    {"simplify", tare_simplify}, {"winograd", tare_choose_winograd},  {"pack", tare_insert_packs},
-};
 
 typedef struct pipeline {
     tare_arena *arena;
@@ -22,12 +14,28 @@ static void show(pipeline *p, const char *name, const tare_text *text) {
     p->options->observe(p->options->context, tare_arena_format(p->arena, "%02d-%s.txt", p->stage++, name), text);
 }
 
-static void check_graph(pipeline *p, const char *name, const tare_graph *graph) {
+static const tare_graph *checked(pipeline *p, const char *name, const tare_graph *graph) {
     tare_graph_verify(graph);
-    if (!p->options->observe) return;
+    if (!p->options->observe) return graph;
     tare_text text = {.arena = p->arena};
     tare_graph_print(graph, &text);
     show(p, name, &text);
+    return graph;
+}
+
+/* Attention is matched before it is differentiated and before permutes move, and what the moved permutes uncover is
+ * simplified again. */
+static const tare_graph *run_passes(pipeline *p, const tare_graph *graph) {
+    const tare_pass_choices *choices = &p->options->choices;
+    graph = checked(p, "import", choices->grad ? graph : tare_drop_detaching(graph));
+    graph = checked(p, "simplify", tare_simplify(graph));
+    graph = checked(p, "attention", tare_match_attention(graph));
+    if (choices->grad)
+        graph = checked(p, "gradient", tare_add_gradients(graph, choices->grad_weights, choices->grad_weight_count));
+    graph = checked(p, "layout", tare_sink_permutes(graph));
+    graph = checked(p, "simplify", tare_simplify(graph));
+    if (!choices->no_winograd) graph = checked(p, "winograd", tare_choose_winograd(graph));
+    return checked(p, "pack", tare_insert_packs(graph));
 }
 
 static void show_programs(pipeline *p, const tare_emit_model *model) {
@@ -48,14 +56,8 @@ static void show_programs(pipeline *p, const tare_emit_model *model) {
 
 tare_generated tare_generate(const tare_graph *graph, const tare_pipeline_options *options) {
     pipeline p = {graph->dims->arena, options, 0};
-    check_graph(&p, "import", graph);
-    for (size_t i = 0; i < TARE_COUNT_OF(passes); i++) {
-        if (passes[i].run == tare_choose_winograd && options->no_winograd) continue;
-        graph = passes[i].run(graph);
-        check_graph(&p, passes[i].name, graph);
-    }
-    tare_split split = tare_split_fold(graph);
-    check_graph(&p, "split", split.run);
+    tare_split_graph split = tare_split_fold(run_passes(&p, graph));
+    checked(&p, "split", split.run);
 
     tare_emit_slot *slots = TARE_NEW(p.arena, tare_emit_slot, split.slots.count);
     for (int i = 0; i < split.slots.count; i++) {
@@ -69,6 +71,7 @@ tare_generated tare_generate(const tare_graph *graph, const tare_pipeline_option
                              .run = tare_lower(split.run, "input"),
                              .slots = slots,
                              .slot_count = split.slots.count};
+    if (options->choices.workspace_budget) model.run = tare_fit_to_budget(model.run, options->choices.workspace_budget);
     if (options->observe) show_programs(&p, &model);
 
     tare_generated generated = {.source.arena = p.arena, .constants.arena = p.arena};

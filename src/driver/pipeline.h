@@ -8,11 +8,19 @@
  * which the assembler must find. */
 #define TARE_CONSTANTS_FILE "constants.bin"
 
+/* What the user chooses about the passes, as in tare_compile_options. */
+typedef struct tare_pass_choices {
+    bool no_winograd, grad;
+    const char *const *grad_weights;
+    size_t grad_weight_count;
+    int64_t workspace_budget;
+} tare_pass_choices;
+
 typedef struct tare_pipeline_options {
     const char *target;    /* a named target, never "native" */
     const char *structure; /* the importer's fingerprint */
     const char *interface; /* null for "" */
-    bool no_winograd;
+    tare_pass_choices choices;
 
     /* Null, or given the text of each stage under a file name such as "02-simplify.txt". It may raise. */
     void (*observe)(void *context, const char *name, const tare_text *text);

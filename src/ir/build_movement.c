@@ -146,3 +146,14 @@ tare_value tare_copy(tare_builder *b, tare_value x, const char *reason) {
     node.attributes.data = reason;
     return tare_add_node(b, node);
 }
+
+/* Passes keep the address of a copy's reason. */
+static const char detaching[] = "no gradient goes through it";
+
+tare_value tare_detach(tare_builder *b, tare_value x) {
+    return tare_dtype_is_float(x->dtype) ? tare_copy(b, x, detaching) : x;
+}
+
+bool tare_is_detached(tare_value x) {
+    return x->op == TARE_OP_COPY && x->attributes.data == detaching;
+}

@@ -14,6 +14,7 @@ typedef struct tare_builder {
     tare_dims *dims;
     tare_graph *graph;
     const char *origin; /* given to new nodes and guards; an importer sets it before each of the model's nodes */
+    bool backward;      /* given to new nodes too */
     tare_table shared;  /* the nodes so far, by key */
     tare_text key;
     tare_value_list open_loops;
@@ -58,6 +59,9 @@ tare_value tare_cast(tare_builder *b, tare_value x, tare_dtype dtype);
 
 /* Integers as i64 positions in [0, limit). With `wrap`, -1 is the last position. Any other index fails the run. */
 tare_value tare_check_index(tare_builder *b, tare_value index, tare_dim limit, bool wrap);
+
+/* The same value, through which no gradient goes. It costs nothing. */
+tare_value tare_detach(tare_builder *b, tare_value x);
 
 /* ---- Movement ---- */
 

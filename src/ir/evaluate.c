@@ -161,10 +161,11 @@ static tare_scalar scan_element(const evaluation *e, int64_t index) {
 /* Element `index` of a product's right side, which lies at depth `k` of `column`. */
 static double right_element(const evaluation *e, int64_t index, int64_t k, int64_t column) {
     const tare_array *o = e->operands;
-    float code = (float)tare_scalar_cast(o[1].dtype, TARE_F32, element(&o[1], index)).real;
+    double code = tare_scalar_cast(o[1].dtype, TARE_F64, element(&o[1], index)).real;
     if (e->node->operand_count < TARE_CODED_OPERANDS) return code;
     position p = {{k / e->attributes->step, column}};
-    return (code - (float)element_at(&o[TARE_CODED_ZERO], p).real) * (float)element_at(&o[TARE_CODED_SCALE], p).real;
+    return ((float)code - (float)element_at(&o[TARE_CODED_ZERO], p).real) *
+           (float)element_at(&o[TARE_CODED_SCALE], p).real;
 }
 
 static tare_scalar product_result(const evaluation *e, double sum) {
@@ -239,8 +240,8 @@ static void evaluate_reduce(const evaluation *e) {
         tare_scalar_store(x->dtype, e->out, i, totals[i]);
 }
 
-/* `p` is batch, head, query and key. Rounded as a float is, since a mask's lowest float absorbs what it is added to. */
-static float attention_score(const evaluation *e, position p) {
+/* `p` is batch, head, query and key. Rounded to the dtype, since a mask's lowest float absorbs what it is added to. */
+static double attention_score(const evaluation *e, position p) {
     const tare_array *o = e->operands;
     double dot = 0;
     for (int64_t i = 0; i < o[TARE_ATTENTION_QUERY].shape[3]; i++) {
@@ -249,7 +250,8 @@ static float attention_score(const evaluation *e, position p) {
     }
     double score = element_at(&o[TARE_ATTENTION_MASK], p).integer ? dot * element(&o[TARE_ATTENTION_SCALE], 0).real
                                                                   : element(&o[TARE_ATTENTION_FILL], 0).real;
-    return (float)(score + element_at(&o[TARE_ATTENTION_BIAS], p).real);
+    score += element_at(&o[TARE_ATTENTION_BIAS], p).real;
+    return tare_scalar_cast(TARE_F64, e->result.dtype, (tare_scalar){.real = score}).real;
 }
 
 static void evaluate_attention(const evaluation *e) {
@@ -275,7 +277,7 @@ static void evaluate_attention(const evaluation *e) {
             double sum = 0;
             for (int64_t k = 0; k < keys; k++)
                 sum += weights[k] * element_at(value, (position){{batch, head, k, i}}).real;
-            tare_scalar_store(TARE_F32, e->out, first + i, (tare_scalar){.real = sum});
+            tare_scalar_store(e->result.dtype, e->out, first + i, (tare_scalar){.real = sum});
         }
     }
 }

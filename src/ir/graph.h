@@ -122,6 +122,7 @@ typedef struct tare_node {
     tare_shape shape;
     tare_attributes attributes;
     const char *origin; /* the name of the model's node that it came from */
+    bool backward;      /* it is part of a gradient, and so is not shared with a forward node that it repeats */
 } tare_node;
 
 /* An input or a weight, as the model declares it. */
@@ -158,6 +159,9 @@ bool tare_op_is_view(tare_op op);
 
 /* Bind, assign, loop and repeat: ops that have an effect, no value, and a fixed place in the order of nodes. */
 bool tare_op_is_statement(tare_op op);
+
+/* Whether it is a copy that tare_detach has made. */
+bool tare_is_detached(tare_value x);
 
 tare_dim tare_shape_count(tare_dims *dims, const tare_shape *shape);
 

@@ -57,6 +57,7 @@ tare_builder *tare_rewrite_open(const tare_graph *source, tare_rule *rule, void 
         for (int i = 0; i < node->operand_count; i++)
             operands[i] = r.mapped[node->operands[i]->id];
         b->origin = node->origin;
+        b->backward = node->backward;
         tare_value result = tare_op_is_statement(node->op) ? NULL : rule(&r, node, operands);
         r.mapped[id] = result = result ? result : tare_rebuild(b, node, operands);
         TARE_ASSERT(result->dtype == node->dtype && result->shape.rank == node->shape.rank);

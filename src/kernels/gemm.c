@@ -65,10 +65,16 @@ static int64_t right_block_size(tare_gemm_shape shape) {
     return tare_round_up(elements + TARE_LANES, TARE_CACHE_LINE / sizeof(float));
 }
 
+/* Whether enough panels read a transposed left side to pay for turning it. */
+static bool turning_pays(tare_gemm_shape shape) {
+    return shape.columns >= 4 * TARE_TILE_COLUMNS && shape.rows >= TARE_LANES && shape.depth > 0;
+}
+
 tare_abi_scratch tare_matmul_scratch(tare_gemm_shape shape, int32_t threads) {
     (void)threads;
     int64_t left_block = tare_least(shape.rows, TARE_ROW_BLOCK) * tare_least(shape.depth, TARE_DEPTH_BLOCK);
-    int64_t floats = right_block_size(shape) + tare_least(left_block, TARE_LEFT_BLOCK_ELEMENTS);
+    int64_t floats =
+        right_block_size(shape) + (turning_pays(shape) ? tare_least(left_block, TARE_LEFT_BLOCK_ELEMENTS) : 0);
     return (tare_abi_scratch){.per_thread = floats * (int64_t)sizeof(float)};
 }
 
@@ -84,8 +90,8 @@ void tare_matmul(const tare_abi_call *call, tare_gemm_shape shape, int batch_ran
     tare_product product = product_of(shape, layout, left);
     product.right = right;
     product.form = layout.narrow || used_once ? TARE_RIGHT_IN_PLACE : TARE_RIGHT_TO_PACK;
-    bool reused = shape.columns >= 4 * TARE_TILE_COLUMNS && shape.rows >= TARE_LANES && shape.depth > 0;
-    if (left.row_stride == 1 && left.column_stride != 1 && reused) product.left_block_offset = right_block_size(shape);
+    if (left.row_stride == 1 && left.column_stride != 1 && turning_pays(shape))
+        product.left_block_offset = right_block_size(shape);
     product.batch_rank = batch_rank;
     product.batch = batch;
     product.output = output;

@@ -1,5 +1,6 @@
 /* The memory plan. Buffers are placed once, at typical dims, and only which lies below which is kept. A call then
  * puts each at the highest end below it, which is valid whatever the dims are, and never shrinks as sizes grow. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,7 @@ typedef TARE_LIST(item *) item_list;
 typedef struct planner {
     tare_arena *arena;
     tare_program *program;
+    int step_count;
     item_list items;
     double floors[SAMPLES]; /* the largest sum of buffers live at one step */
     tare_occupancy *occupancy;
@@ -37,7 +39,7 @@ typedef struct planner {
 static void measure(planner *p, int sample) {
     const int64_t *symbols = tare_typical_symbols(p->program->graph->dims, typical_sizes[sample]);
     int64_t bytes;
-    double *change = TARE_NEW(p->arena, double, p->program->steps.count + 1), live = 0;
+    double *change = TARE_NEW(p->arena, double, p->step_count + 1), live = 0;
     for (int i = 0; i < p->items.count; i++) {
         item *it = p->items.items[i];
         if (!tare_dim_evaluate(p->program->buffers.items[it->buffer].bytes, symbols, &bytes)) bytes = INT64_MAX;
@@ -45,7 +47,7 @@ static void measure(planner *p, int sample) {
         change[it->first] += it->sizes[sample];
         change[it->last + 1] -= it->sizes[sample];
     }
-    for (int step = 0; step < p->program->steps.count; step++) {
+    for (int step = 0; step < p->step_count; step++) {
         live += change[step];
         if (live > p->floors[sample]) p->floors[sample] = live;
     }
@@ -102,28 +104,31 @@ static void place(planner *p, int sample) {
     }
     sort_by_key(p);
 
-    memset(p->starts_run, false, (size_t)p->program->steps.count + 1);
+    memset(p->starts_run, false, (size_t)p->step_count + 1);
     p->starts_run[0] = true;
     p->tops[0] = NULL;
     for (int i = 0; i < p->items.count; i++)
         put_on_top(p, p->items.items[i]);
 }
 
-/* The worst ratio, over the samples, of what the present order needs to what any plan would. */
+/* What the present order needs at one sample. */
+static double height(const planner *p, int sample) {
+    double highest = 0;
+    for (int i = 0; i < p->items.count; i++) {
+        item *it = p->items.items[i];
+        it->offset = 0;
+        for (int j = 0; j < it->below.count; j++)
+            it->offset = fmax(it->offset, it->below.items[j]->offset + it->below.items[j]->sizes[sample]);
+        highest = fmax(highest, it->offset + it->sizes[sample]);
+    }
+    return highest;
+}
+
+/* The worst ratio, over the samples, of that to what any plan would need. */
 static double waste(const planner *p) {
     double worst = 0;
-    for (int sample = 0; sample < SAMPLES; sample++) {
-        for (int i = 0; i < p->items.count; i++) {
-            item *it = p->items.items[i];
-            it->offset = 0;
-            for (int j = 0; j < it->below.count; j++) {
-                double end = it->below.items[j]->offset + it->below.items[j]->sizes[sample];
-                if (end > it->offset) it->offset = end;
-            }
-            double ratio = (it->offset + it->sizes[sample]) / p->floors[sample];
-            if (ratio > worst) worst = ratio;
-        }
-    }
+    for (int sample = 0; sample < SAMPLES; sample++)
+        worst = fmax(worst, height(p, sample) / p->floors[sample]);
     return worst;
 }
 
@@ -153,16 +158,33 @@ static void record(const planner *p, item *it) {
     }
 }
 
-void tare_plan_memory(tare_program *program) {
-    planner p = {.arena = program->graph->dims->arena, .program = program};
+static planner start(tare_program *program, int step_count) {
+    planner p = {.arena = program->graph->dims->arena, .program = program, .step_count = step_count};
     find_items(&p);
+    if (p.items.count == 0) return p;
+    p.occupancy = tare_occupancy_create(p.arena, step_count);
+    p.starts_run = TARE_NEW(p.arena, char, step_count + 1);
+    p.tops = TARE_NEW(p.arena, item *, step_count + 1);
+    return p;
+}
+
+void tare_plan_memory(tare_program *program) {
+    planner p = start(program, program->steps.count);
     if (p.items.count == 0) return;
-    p.occupancy = tare_occupancy_create(p.arena, program->steps.count);
-    p.starts_run = TARE_NEW(p.arena, char, program->steps.count + 1);
-    p.tops = TARE_NEW(p.arena, item *, program->steps.count + 1);
     for (int sample = 0; sample < SAMPLES; sample++)
         measure(&p, sample);
     place(&p, least_wasteful_sample(&p));
     for (int i = 0; i < p.items.count; i++)
         record(&p, p.items.items[i]);
+}
+
+double tare_plan_memory_for(tare_program *program, int step_count, const double *bytes) {
+    planner p = start(program, step_count);
+    if (p.items.count == 0) return 0;
+    for (int i = 0; i < p.items.count; i++)
+        p.items.items[i]->sizes[0] = fmax(bytes[p.items.items[i]->buffer], 1);
+    place(&p, 0);
+    for (int i = 0; i < p.items.count; i++)
+        record(&p, p.items.items[i]);
+    return height(&p, 0);
 }

@@ -71,6 +71,9 @@ const tare_program *tare_lower(const tare_graph *graph, const char *input_noun);
 /* Fills `below` and `placement`. The plan is valid for all dims, and tight for typical ones. */
 void tare_plan_memory(tare_program *program);
 
+/* The same, tight for these `bytes` of each buffer, and before the steps exist. Returns what the buffers then take. */
+double tare_plan_memory_for(tare_program *program, int step_count, const double *bytes);
+
 /* Raises TARE_INTERNAL if a step reads what none has written, or two live buffers can overlap. */
 void tare_program_verify(const tare_program *program);
 

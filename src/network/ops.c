@@ -128,6 +128,7 @@ static tare_value standardize(tare_builder *b, const tare_operand *x, tare_call 
     X(binary_with, "c:opcode v:x f:y", tare_binary_with(b, with_arity(x[0].integer, 2), x[1].value, x[2].real))        \
     X(where, "v:condition v:x v:y", tare_where(b, x[0].value, x[1].value, x[2].value))                                 \
     X(cast, "v:x d:dtype", tare_cast(b, x[0].value, x[1].integer))                                                     \
+    X(detach, "v:x", tare_detach(b, x[0].value))                                                                       \
     X(check_index, "v:index z:limit b:wrap", tare_check_index(b, x[0].value, x[1].size, x[2].integer))                 \
     X(scale, "v:x f:factor", tare_scale(b, x[0].value, x[1].real))                                                     \
     X(is_nan, "v:x", tare_is_nan(b, x[0].value))                                                                       \

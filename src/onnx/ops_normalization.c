@@ -69,8 +69,8 @@ static tare_value batch_norm(tare_onnx_call *call) {
     tare_value x = call->inputs[0];
     tare_onnx_ignore(call, "momentum");
     tare_onnx_ignore(call, "spatial"); /* the shapes of the statistics say the same */
-    tare_batch_statistics statistics = {call->inputs[SCALE], call->inputs[BIAS], call->inputs[MEAN],
-                                        call->inputs[VARIANCE]};
+    tare_batch_statistics statistics = {call->inputs[SCALE], call->inputs[BIAS], tare_detach(b, call->inputs[MEAN]),
+                                        tare_detach(b, call->inputs[VARIANCE])};
     if (is_training(call)) {
         tare_axes axes = tare_axes_between(0, x->shape.rank) & ~tare_axes_between(1, 1 + statistics.mean->shape.rank);
         tare_value mean = tare_mean(b, x, axes), centered = tare_sub(b, x, mean);

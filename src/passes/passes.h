@@ -13,6 +13,13 @@ const tare_graph *tare_match_attention(const tare_graph *graph);
 /* Pushes permutes towards the outputs, so that those around convolutions meet and cancel. */
 const tare_graph *tare_sink_permutes(const tare_graph *graph);
 
+/* Adds the output "grad.NAME", the gradient of the first output, for each float weight that it depends on. If there are
+ * `patterns`, only for the weights that those name or match as fnmatch does. Raises where there is no gradient. */
+const tare_graph *tare_add_gradients(const tare_graph *graph, const char *const *patterns, size_t count);
+
+/* Removes what tare_detach has left. tare_add_gradients does that too. */
+const tare_graph *tare_drop_detaching(const tare_graph *graph);
+
 /* Packs the filters of the convolutions that are faster by Winograd's method. It may be left out. */
 const tare_graph *tare_choose_winograd(const tare_graph *graph);
 
@@ -26,13 +33,13 @@ typedef struct tare_slot_source {
     const tare_graph *fold; /* from these weights, as inputs, to the value; null if the value is a weight */
 } tare_slot_source;
 
-typedef struct tare_split {
+typedef struct tare_split_graph {
     const tare_graph *run; /* reads slots, and no weights */
     TARE_LIST(tare_slot_source) slots;
-} tare_split;
+} tare_split_graph;
 
 /* Moves all that depends on weights alone out of the run. */
-tare_split tare_split_fold(const tare_graph *graph);
+tare_split_graph tare_split_fold(const tare_graph *graph);
 
 /* For each node, whether it depends on no input and no symbol. */
 const bool *tare_find_fixed(const tare_graph *graph);

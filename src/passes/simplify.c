@@ -21,7 +21,7 @@ static tare_value without_identity(tare_value node, const tare_value *x) {
     case TARE_DIV: return is_uniform(x[1], 1) ? x[0] : NULL;
     case TARE_AND: return !logical ? NULL : is_uniform(x[1], 1) ? x[0] : is_uniform(x[0], 1) ? x[1] : NULL;
     case TARE_OR: return is_uniform(x[1], 0) ? x[0] : is_uniform(x[0], 0) ? x[1] : NULL;
-    case TARE_SELECT: return is_uniform(x[0], 1) ? x[1] : is_uniform(x[0], 0) ? x[2] : NULL;
+    case TARE_SELECT: return is_uniform(x[0], 1) || x[1] == x[2] ? x[1] : is_uniform(x[0], 0) ? x[2] : NULL;
     default: return NULL;
     }
 }

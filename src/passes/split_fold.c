@@ -50,7 +50,7 @@ static bool *find_slots(const tare_graph *graph) {
 }
 
 typedef struct splitter {
-    tare_split split;
+    tare_split_graph split;
     const bool *is_slot;
     tare_value *reached_from; /* the latest slot that needed each node */
     tare_value *in_fold;      /* and what the node is in that slot's graph */
@@ -106,7 +106,7 @@ static tare_value read_slot(tare_rewriter *r, tare_value node, const tare_value 
     return tare_slot(r->builder, s->split.slots.count - 1, node);
 }
 
-tare_split tare_split_fold(const tare_graph *graph) {
+tare_split_graph tare_split_fold(const tare_graph *graph) {
     tare_arena *arena = graph->dims->arena;
     splitter s = {.is_slot = find_slots(graph),
                   .reached_from = TARE_NEW(arena, tare_value, graph->nodes.count),

@@ -134,8 +134,9 @@ def restoring(module: torch.nn.Module | None) -> Iterator[None]:
 class _Watch(torch.overrides.TorchFunctionMode):
     """Sees what a module does between the start and the end of its forward."""
 
-    def __init__(self, module: torch.nn.Module) -> None:
+    def __init__(self, module: torch.nn.Module, grad: bool) -> None:
         super().__init__()
+        self._grad = grad
         self.assigned: list[str] = []
         self._module = module
         self._thread = threading.get_ident()
@@ -151,6 +152,17 @@ class _Watch(torch.overrides.TorchFunctionMode):
             return args[0].detach()  # the same storage, in a way that is traced
         if self._inside and function == torch.Tensor.data.__set__:
             raise Error(f"forward assigns to a tensor's .data, which an artifact cannot do: {RETURN_THE_VALUE}")
+        if (
+            self._inside
+            and self._grad
+            and not torch._C._is_fwd_grad_enabled()
+            and not torch.is_inference_mode_enabled()
+        ):
+            raise Error(
+                "forward calls a torch.autograd.Function, whose own backward torch.export drops: write it with "
+                "detach(), or use workspace_budget in place of checkpointing",
+                "unsupported",
+            )
         return function(*args, **(kwargs or {}))
 
     def on_parameter(self, layer: torch.nn.Module, name: str, parameter: object) -> None:
@@ -193,8 +205,8 @@ class _Watch(torch.overrides.TorchFunctionMode):
 
 
 @contextmanager
-def _watched(module: torch.nn.Module) -> Iterator[_Watch]:
-    watch, hooks = _Watch(module), torch.nn.modules.module
+def _watched(module: torch.nn.Module, grad: bool) -> Iterator[_Watch]:
+    watch, hooks = _Watch(module, grad), torch.nn.modules.module
     with ExitStack() as stack:
         stack.enter_context(hooks.register_module_parameter_registration_hook(watch.on_parameter))
         stack.enter_context(hooks.register_module_buffer_registration_hook(watch.on_buffer))
@@ -204,13 +216,13 @@ def _watched(module: torch.nn.Module) -> Iterator[_Watch]:
 
 
 def export_module(
-    module: torch.nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any], dynamic_shapes: Any
+    module: torch.nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any], dynamic_shapes: Any, grad: bool
 ) -> tuple[torch.export.ExportedProgram, list[str]]:
     """Also returns the attributes that forward assigns tensors to, which may be a cache or may be state."""
     if hasattr(dynamic_shapes, "dynamic_shapes"):  # a ShapesCollection knows the examples by identity
         dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
     args, kwargs = traceable_examples(module, args, dict(kwargs), dynamic_shapes)
-    with torch.no_grad(), restoring(module), _watched(module) as watch:
+    with torch.set_grad_enabled(grad), restoring(module), _watched(module, grad) as watch:
         program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
     read = {spec.target for spec in program.graph_signature.input_specs}
     for name in watch.assigned:

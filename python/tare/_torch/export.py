@@ -18,7 +18,8 @@ from torch.utils import _pytree as pytree
 from tare._arguments import is_path
 from tare._error import Error
 from tare._graph import Graph, Size, Value
-from tare._torch import capture, checkpoint, interface, sizes
+from tare._settings import Settings
+from tare._torch import capture, checkpoint, interface, sizes, trainable
 from tare._torch.decompose import decompositions
 from tare._torch.direct import direct_graph
 from tare._torch.guards import require_guard
@@ -39,8 +40,7 @@ class Request:
     kwargs: Any
     dynamic_shapes: Any
     dims: Sequence[tuple[str, int, int]]
-    target: str
-    winograd: bool
+    settings: Settings
 
 
 def _capture(request: Request) -> tuple[torch.export.ExportedProgram, list[str]]:
@@ -56,7 +56,7 @@ def _capture(request: Request) -> tuple[torch.export.ExportedProgram, list[str]]
     if args is None and kwargs is None:
         raise Error("a module needs example inputs: give args=(x, ...) or kwargs={...}")
     _require_cpu({**dict(source.named_parameters()), **dict(source.named_buffers())})
-    return capture.export_module(source, tuple(args or ()), kwargs or {}, request.dynamic_shapes)
+    return capture.export_module(source, tuple(args or ()), kwargs or {}, request.dynamic_shapes, request.settings.grad)
 
 
 def _require_cpu(tensors: Mapping[str, Any]) -> None:
@@ -98,7 +98,10 @@ class _Compilation:
         self._original, self.assigned = _capture(request)
         self._held = {**self._original.constants, **self._original.state_dict}
         _require_cpu(self._held)
-        self._program, self._traced = _lowerable(self._original)
+        self._settings = settings = request.settings
+        self._trained = trainable.trained(self._original, self._held, bool(settings.grad_weights))
+        program = trainable.with_no_grad_detached(self._original) if settings.grad else self._original
+        self._program, self._traced = _lowerable(program)
         self._held |= self._program.constants
 
         placeholders = self._traced.graph.find_nodes(op="placeholder")
@@ -157,6 +160,8 @@ class _Compilation:
                 continue
             graph.origin, weights[name] = name, state[name]
             values[key] = graph.weight(name, dtype_of(state[name]), state[name].shape, aliases)
+            if self._settings.grad and key not in self._trained:
+                values[key] = graph.detach(values[key])
         for pattern in checkpoint.obsolete_patterns(self._module):
             graph.ignore(pattern)
         storages = {tensor.untyped_storage().data_ptr(): name for name, tensor in weights.items() if tensor.numel()}
@@ -191,7 +196,7 @@ class _Compilation:
                 known[f"L{pytree.keystr(path)}.size()[{axis}]"] = size
         return known
 
-    def write(self, path: str, target: str, winograd: bool) -> None:
+    def write(self, path: str) -> None:
         with Graph() as graph:
             symbols = sizes.declare_symbols(graph, self.symbols, self._tensors)
             inputs = [
@@ -207,7 +212,7 @@ class _Compilation:
             for name, result in zip(self._outputs.names, results, strict=True):
                 if name:
                     graph.output(name, result if isinstance(result, Value) else graph.constant(result))
-            graph.compile(path, target=target, winograd=winograd, weights=weights, interface=self._interface)
+            graph.compile(path, settings=self._settings, weights=weights, interface=self._interface)
 
 
 def _compile(request: Request) -> list[str]:
@@ -219,7 +224,7 @@ def _compile(request: Request) -> list[str]:
         names = ", ".join(f'"{name}"' for name in compilation.assigned[:4])
         raise Error(f"forward keeps state between calls, in {names}: {capture.RETURN_THE_VALUE}", "unsupported")
     refused = sizes.admit_small_sizes(compilation.symbols, trial)
-    compilation.write(request.path, request.target, request.winograd)
+    compilation.write(request.path)
     return refused
 
 

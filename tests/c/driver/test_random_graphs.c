@@ -1,5 +1,7 @@
 /* Compiled code against the evaluator. Runs use the debug plan, so a read of what was never written shows. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "driver/artifact.h"
 #include "ops/reduction.h"
@@ -7,6 +9,7 @@
 #include "support/random_graph.h"
 
 #define SEEDS 24
+#define BUDGET_SEEDS 4
 #define STEPS 70
 
 static void release_model(void *model) {
@@ -93,6 +96,51 @@ static void random_graphs_agree(void **state) {
         print_message("seed %d\n", seed);
         if (try_with_builder(NULL, one_random_graph) != TARE_OK) fail_msg("%s", tare_last_error());
     }
+}
+
+typedef struct attempt {
+    const tare_graph *graph;
+    int64_t budget;
+} attempt;
+
+static void generate(void *context) {
+    const attempt *a = context;
+    tare_generate(a->graph, &(tare_pipeline_options){"generic", "", .choices.workspace_budget = a->budget});
+}
+
+static int64_t smallest_budget(const tare_graph *graph, int64_t too_small) {
+    assert_int_equal(tare_try(generate, &(attempt){graph, too_small}), TARE_INVALID);
+    return strtoll(strrchr(tare_last_error(), ' '), NULL, 10);
+}
+
+static int repeated_steps;
+
+/* A refusal names the smallest budget, which must then do, and one byte less must not. */
+static void one_graph_in_its_smallest_budget(tare_builder *b) {
+    static const int64_t sizes[RANDOM_GRAPH_SYMBOLS] = {19, 19};
+    dice d = {(uint64_t)seed + 500};
+    build_random_graph(b, &d, 2 * STEPS);
+    int64_t smallest = smallest_budget(b->graph, 1);
+    assert_int_equal(smallest_budget(b->graph, smallest - 1), smallest);
+    tare_build_artifact(b->graph, "budget.so", &(tare_artifact_options){.choices.workspace_budget = smallest});
+    tare_bindings bindings = random_bindings(&d, b->graph, sizes);
+    assert_agrees(b->graph, "./budget.so", seed % 2 ? 0 : TARE_OPEN_DEBUG_PLAN, &bindings);
+
+    tare_model *model;
+    tare_raise_if_failed(tare_model_open("./budget.so", NULL, TARE_OPEN_WITHOUT_WEIGHTS, &model));
+    const tare_abi_program *run = tare_model_artifact(model)->run;
+    for (int32_t i = 0; i < run->step_count; i++)
+        repeated_steps += strncmp(run->steps[i].name, "again(", 6) == 0;
+    tare_model_release(model);
+}
+
+static void random_graphs_agree_under_a_budget(void **state) {
+    (void)state;
+    for (seed = 0; seed < seed_count(BUDGET_SEEDS); seed++) {
+        if (try_with_builder(NULL, one_graph_in_its_smallest_budget) != TARE_OK)
+            fail_msg("seed %d: %s", seed, tare_last_error());
+    }
+    assert_true(repeated_steps > 0);
 }
 
 /* ---- Every scalar operation, on every pair of awkward values ---- */
@@ -186,13 +234,10 @@ static void sizes_too_complex_for_dims_are_computed_by_the_run(tare_builder *b) 
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(random_graphs_agree),
-        GRAPH_TEST(scalar_operations_agree),
-        GRAPH_TEST(long_sums_stay_accurate),
-        GRAPH_TEST(sweeps_see_the_same_bits),
-        GRAPH_TEST(equal_products_cancel),
-        GRAPH_TEST(a_bound_of_nan_spoils_an_epilogue),
-        GRAPH_TEST(sizes_too_complex_for_dims_are_computed_by_the_run),
+        cmocka_unit_test(random_graphs_agree),         cmocka_unit_test(random_graphs_agree_under_a_budget),
+        GRAPH_TEST(scalar_operations_agree),           GRAPH_TEST(long_sums_stay_accurate),
+        GRAPH_TEST(sweeps_see_the_same_bits),          GRAPH_TEST(equal_products_cancel),
+        GRAPH_TEST(a_bound_of_nan_spoils_an_epilogue), GRAPH_TEST(sizes_too_complex_for_dims_are_computed_by_the_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

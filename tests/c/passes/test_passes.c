@@ -332,7 +332,7 @@ static void splits_off_all_that_depends_on_weights_alone(tare_builder *b) {
     tare_value gain = weight_of(b, "3");
     tare_add_output(b, "y", tare_mul(b, biased, tare_sub(b, gain, weight_of(b, "3"))));
 
-    tare_split split = tare_split_fold(tare_insert_packs(tare_simplify(b->graph)));
+    tare_split_graph split = tare_split_fold(tare_insert_packs(tare_simplify(b->graph)));
     assert_int_equal(count_live(split.run, TARE_OP_WEIGHT) + count_live(split.run, TARE_OP_PERMUTE), 0);
     assert_int_equal(split.slots.count, 3);
     assert_int_equal(split.slots.items[0].value->op, TARE_OP_PACK);

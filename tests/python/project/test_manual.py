@@ -13,7 +13,7 @@ import small_model
 import tare
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/pytorch.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/pytorch.md", "docs/training.md"])
 def test_examples(checkout, tare_command, tmp_path, monkeypatch, page):
     """A page's Python blocks run as one script, with its `tare` commands in between."""
     monkeypatch.chdir(tmp_path)

@@ -42,9 +42,14 @@ def _whole(number: Operand) -> int | Value:
     return number if isinstance(number, Value) else int(number)
 
 
-@moves("alias", "clone", "detach", "lift_fresh", "lift_fresh_copy")
+@moves("alias", "clone", "lift_fresh", "lift_fresh_copy")
 def _identity(call: Call, x: Value) -> Value:
     return x
+
+
+@moves("detach")
+def _detach(call: Call, x: Value) -> Value:
+    return call.graph.detach(x)
 
 
 @moves("_to_copy", "prims.convert_element_type")

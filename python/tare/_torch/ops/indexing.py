@@ -13,8 +13,13 @@ _COMBINERS = {"sum": "add", "mean": "add", "prod": "mul", "amin": "min", "amax":
 
 
 @moves("embedding")
-def _embedding(call: Call, table: Value, index: Value, *for_training: object) -> Value:
-    return call.graph.take(table, index, 0, False)
+def _embedding(call: Call, table: Value, index: Value, padding_idx: int, *for_training: object) -> Value:
+    graph = call.graph
+    rows = graph.take(table, index, 0, False)
+    if padding_idx < 0:
+        return rows
+    is_padding = graph.unsqueeze(graph.binary_with("eq", index, padding_idx), [index.rank])
+    return graph.where(is_padding, graph.detach(rows), rows)
 
 
 @moves("index_select")
