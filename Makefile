@@ -4,6 +4,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 WARNINGS_AS_ERRORS ?= OFF
 JOBS ?= $(shell nproc)
+# Of pytest. Each takes a few GB.
+WORKERS ?= 2
 TARE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tare
 VENV ?= $(TARE_CACHE)/venv
 
@@ -81,7 +83,7 @@ ifeq ($(shell uname -m),x86_64)
 endif
 
 test-python: setup-test all
-	$(PYTHON) -m pytest $(ARGS)
+	$(PYTHON) -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 test-long: setup-test all
 	$(PYTHON) -m pytest -m long $(ARGS)

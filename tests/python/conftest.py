@@ -11,6 +11,7 @@ BUILD = Path(os.environ.get("TARE_BUILD", ROOT / "build")).resolve()
 
 sys.path.insert(0, str(BUILD / "python"))
 os.environ.setdefault("TARE_CLI", str(BUILD / "tare"))
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning, PyTorch would take the other worker's core
 
 
 @pytest.fixture(scope="session")
