@@ -39,10 +39,21 @@ static void convolve(const tare_abi_call *call, tare_conv_shape shape, const flo
     tare_product_run(call, product);
 }
 
+/* And that is no padding. */
+static bool has_one_pixel(tare_conv_shape shape) {
+    return shape.batch == 1 && shape.height.output == 1 && shape.width.output == 1 && shape.height.input > 0 &&
+           shape.width.input > 0 && shape.height.pad_before == 0 && shape.width.pad_before == 0;
+}
+
 void tare_conv(const tare_abi_call *call, tare_conv_shape shape, const float *image, const float *packed, float *output,
                const tare_epilogue *epilogue) {
     tare_product product = product_for_filter(shape.groups, shape.input_channels, shape.output_channels,
                                               shape.height.kernel * shape.width.kernel);
+    if (product.kernel == tare_panel_multiply && product.layout.taps == 1 && has_one_pixel(shape)) {
+        /* As in squeeze-and-excitation. With one tap, a panel's blocks join up. */
+        product.kernel = tare_panel_stream;
+        product.layout.depth_block = tare_most(product.layout.depth, 1);
+    }
     product.right.data = packed;
     product.form = TARE_RIGHT_PACKED;
     convolve(call, shape, image, &product, output, epilogue);
