@@ -47,12 +47,13 @@ def _is_private(write: fx.Node) -> bool:
 
 def _in_place(node: fx.Node) -> Lowering | None:
     name, dot, overload = str(key_of(node.target)).partition(".")
+    pure = name.removesuffix("_")  # an op that writes to `out` has no such suffix
     dtypes = {_fake(source).dtype for source in node.all_input_nodes if isinstance(_fake(source), torch.Tensor)}
-    if name[:-1] not in _ALSO_IN_PLACE or len(dtypes) > 1 or not _is_private(node):
+    if pure == name or pure not in _ALSO_IN_PLACE or len(dtypes) > 1 or not _is_private(node):
         return None
     if name != "detach_" and not _fake(node).is_floating_point():
         return None
-    key = name[:-1] + dot + overload
+    key = pure + dot + overload
     return COMPOSITES[key].lowering if key in COMPOSITES else LOWERINGS.get(key)
 
 

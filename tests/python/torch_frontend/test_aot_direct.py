@@ -26,6 +26,7 @@ torch.where(b, 1, 2.5), torch.where(b, 0.5, i), torch.where(b, i, 7), torch.wher
 F.pad(image, (1, -2, 0, 3), value=-1.5), F.pad(i, (0, 0, 1, 2)), image.swapaxes(0, 2), image.mT
 image.transpose(-1, 1), one.transpose(0, -1), x.t(), v.t(), x.t().reshape(-1), x.t().contiguous()
 x.flatten().view_as(y), y.flatten().reshape_as(x), v.expand_as(image[..., :4]), image.flatten(1, -2), one.flatten()
+x[:0].unflatten(1, (-1, 2)), z.flatten().unflatten(0, (n, -1)), z.repeat(2, 1).unflatten(0, (-1, 2))
 x.unflatten(-1, (-1, 2)), torch.stack([x, i], -1), x.split(4, -1), image.chunk(3, 2), image.unbind(-3)
 x.to(torch.int64), x.to("cpu", torch.float16), x.to(device="cpu"), aten.to.other(i, x), (x * 9).type_as(i)
 torch.zeros(n, 2), torch.zeros_like(b), i.new_zeros(m), torch.ones(m, dtype=torch.int32), torch.ones_like(z), b.new_ones(())
@@ -65,6 +66,8 @@ def running(statements):
         "F.dropout(y, 0.5, False).relu_(); result = y",
         "result = y.reshape(-1); y.relu_()",
         "result = y.type_as(x); y.relu_()",
+        "result = torch.add(x + 1, x, out=y)",
+        "x.relu_(); result = y",
         "result = y.add_(x.double())",
         "result = y.long().mul_(2)",
         "mean = y[0] + 1; F.batch_norm(x, mean, mean.abs(), training=True); result = mean",

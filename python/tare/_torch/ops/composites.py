@@ -126,7 +126,9 @@ def _flatten(call: Call, x: Value, first: int, last: int) -> Value:
 
 
 def _unflatten(call: Call, x: Value, dim: int, sizes: Sizes) -> Any:
+    """A -1 is inferred from that axis alone, since another may be empty."""
     axis = axis_of(x, dim)
+    sizes = _core("view", call, call.graph.iota(x.shape[axis]), sizes).shape
     return _core("view", call, x, [*x.shape[:axis], *sizes, *x.shape[axis + 1 :]])
 
 
