@@ -177,6 +177,10 @@ bool tare_shape_decides(const tare_shape *shape, tare_dim dim);
 /* As in "f32[batch, 384]". */
 const char *tare_type_text(const tare_dims *dims, tare_dtype dtype, const tare_shape *shape);
 
+static inline bool tare_is_map(tare_value x, tare_opcode opcode) {
+    return x->op == TARE_OP_MAP && x->attributes.opcode == opcode;
+}
+
 /* Whether all elements are one constant, and which. */
 bool tare_uniform(tare_value x, tare_scalar *value);
 

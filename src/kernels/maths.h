@@ -105,7 +105,7 @@ TARE_INLINE tare_vec tare_vec_pow(tare_vec x, tare_vec y) {
         if (exponent == -1) return 1 / x;
         if (exponent == 0.5F) return tare_vec_half_power(x);
         if (exponent == -0.5F) return 1 / tare_vec_half_power(x);
-        /* Local response norm's. */
+        /* The usual exponent of local response norm. */
         if (exponent == 0.75F) return tare_vec_half_power(x) * tare_vec_sqrt(tare_vec_half_power(x));
     }
     return tare_vec_pow_by_lane(x, y);

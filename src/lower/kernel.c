@@ -65,8 +65,7 @@ static int dense_axis(const tare_shape *shape, const tare_dim *strides) {
     return axis;
 }
 
-/* A side this short wastes most of a square. It is fast only if its lines follow one another on the side that is dense.
- */
+/* A short side wastes most of a square, so it is woven instead, for which its lines must follow one another. */
 static bool suits_transposing(tare_dim side, tare_dim line_stride) {
     int64_t size = 0;
     return !tare_dim_constant(side, &size) || size > SHORT_SIDE || line_stride == side;

@@ -29,10 +29,6 @@ typedef struct match {
     int step_count;
 } match;
 
-static bool is_map(tare_value x, tare_opcode opcode) {
-    return x->op == TARE_OP_MAP && x->attributes.opcode == opcode;
-}
-
 /* The one element that `x` repeats, or null. */
 static tare_value scalar_behind(tare_value x) {
     while (x->op == TARE_OP_BROADCAST || x->op == TARE_OP_RESHAPE)
@@ -42,11 +38,12 @@ static tare_value scalar_behind(tare_value x) {
 }
 
 static tare_value peel_factors(match *m, tare_value x) {
-    while (m->step_count < MAX_STEPS && (is_map(x, TARE_MUL) || is_map(x, TARE_DIV))) {
-        int side = scalar_behind(x->operands[1]) ? 1 : 0;
-        if (side == 0 && (is_map(x, TARE_DIV) || !scalar_behind(x->operands[0]))) break;
-        m->steps[m->step_count++] =
-            (step){is_map(x, TARE_DIV) ? DIVIDE : MULTIPLY, scalar_behind(x->operands[side]), NULL};
+    while (m->step_count < MAX_STEPS && (tare_is_map(x, TARE_MUL) || tare_is_map(x, TARE_DIV))) {
+        bool divides = tare_is_map(x, TARE_DIV);
+        int side = divides || scalar_behind(x->operands[1]) ? 1 : 0;
+        tare_value factor = scalar_behind(x->operands[side]);
+        if (!factor) break;
+        m->steps[m->step_count++] = (step){divides ? DIVIDE : MULTIPLY, factor, NULL};
         x = x->operands[1 - side];
     }
     return x;
@@ -79,11 +76,11 @@ static bool match_step(match *m, step s, tare_value rest) {
 static bool match_scores(match *m, tare_value x) {
     x = peel_regrouping(m, peel_factors(m, peel_regrouping(m, x)));
     const tare_value *parts = x->operands;
-    if (is_map(x, TARE_ADD)) {
+    if (tare_is_map(x, TARE_ADD)) {
         return match_step(m, (step){ADD_BIAS, parts[1], NULL}, parts[0]) ||
                match_step(m, (step){ADD_BIAS, parts[0], NULL}, parts[1]);
     }
-    if (is_map(x, TARE_SELECT)) {
+    if (tare_is_map(x, TARE_SELECT)) {
         bool hides = scalar_behind(parts[1]) != NULL;
         tare_value fill = scalar_behind(parts[hides ? 1 : 2]);
         return fill && match_step(m, (step){hides ? HIDE_WHERE : KEEP_WHERE, parts[0], fill}, parts[hides ? 2 : 1]);
@@ -96,16 +93,16 @@ static bool match_scores(match *m, tare_value x) {
 
 /* Whether `x` is `opcode` of a value and that value's reduction along the last axis. */
 static bool is_against_row(tare_value x, tare_opcode opcode, tare_opcode reduction) {
-    if (!is_map(x, opcode) || x->shape.rank < 1 || x->operands[1]->op != TARE_OP_BROADCAST) return false;
+    if (!tare_is_map(x, opcode) || x->shape.rank < 1 || x->operands[1]->op != TARE_OP_BROADCAST) return false;
     tare_value row = x->operands[1]->operands[0];
     return row->op == TARE_OP_REDUCE && row->attributes.opcode == reduction && row->operands[0] == x->operands[0] &&
            row->attributes.axes == TARE_AXIS(x->shape.rank - 1);
 }
 
 static tare_value peel_nan_test(match *m, tare_value x) {
-    if (!is_map(x, TARE_SELECT) || !is_map(x->operands[0], TARE_NOT)) return x;
+    if (!tare_is_map(x, TARE_SELECT) || !tare_is_map(x->operands[0], TARE_NOT)) return x;
     tare_value test = x->operands[0]->operands[0], kept = x->operands[2];
-    if (!is_map(test, TARE_EQ) || test->operands[0] != kept || test->operands[1] != kept) return x;
+    if (!tare_is_map(test, TARE_EQ) || test->operands[0] != kept || test->operands[1] != kept) return x;
     m->for_nan = scalar_behind(x->operands[1]);
     return m->for_nan ? kept : x;
 }
@@ -116,9 +113,10 @@ static bool is_everywhere(tare_value x, double wanted) {
 }
 
 static tare_value peel_blind_test(match *m, tare_value x) {
-    if (!is_map(x, TARE_SELECT) || x->operands[0]->op != TARE_OP_BROADCAST) return x;
+    if (!tare_is_map(x, TARE_SELECT) || x->operands[0]->op != TARE_OP_BROADCAST) return x;
     tare_value test = x->operands[0]->operands[0];
-    if (!is_map(test, TARE_EQ) || !is_everywhere(test->operands[1], -INFINITY) || !is_everywhere(x->operands[1], 0))
+    if (!tare_is_map(test, TARE_EQ) || !is_everywhere(test->operands[1], -INFINITY) ||
+        !is_everywhere(x->operands[1], 0))
         return x;
     m->tested_max = test->operands[0];
     return x->operands[2];
@@ -132,7 +130,7 @@ static bool match_weights(const tare_rewriter *r, match *m, tare_value weights) 
 
     /* If something else reads the weights, they must be stored anyway. */
     if (r->uses[weights->id] != 1 || r->uses[softmax->id] != (m->for_nan ? 3 : 1)) return false;
-    if (!is_against_row(softmax, TARE_DIV, TARE_ADD) || !is_map(softmax->operands[0], TARE_EXP)) return false;
+    if (!is_against_row(softmax, TARE_DIV, TARE_ADD) || !tare_is_map(softmax->operands[0], TARE_EXP)) return false;
     tare_value shifted = softmax->operands[0]->operands[0];
     if (!is_against_row(shifted, TARE_SUB, TARE_MAX)) return false;
     if (m->tested_max && m->tested_max != shifted->operands[1]->operands[0]) return false;

@@ -9,34 +9,35 @@ static bool is_uniform(tare_value x, int64_t wanted) {
     return value.real == (double)wanted && !__builtin_signbit(value.real);
 }
 
-/* Only what holds for every value, so not x + 0 for a float, which turns -0 into 0. */
-static tare_value without_identity(tare_value node, const tare_value *x) {
-    bool logical = node->dtype == TARE_BOOL;
+/* The position of the operand beside `neutral`, or -1. */
+static int beside(const tare_value *x, int64_t neutral) {
+    return is_uniform(x[1], neutral) ? 0 : is_uniform(x[0], neutral) ? 1 : -1;
+}
+
+/* The position of the operand that the node only passes on, or -1. It must hold for every value, so not for x + 0 of a
+ * float, which turns -0 into 0. */
+static int passed_on(tare_value node, const tare_value *x) {
     switch (node->attributes.opcode) {
-    case TARE_ADD:
-        if (tare_dtype_is_float(node->dtype)) return NULL;
-        return is_uniform(x[1], 0) ? x[0] : is_uniform(x[0], 0) ? x[1] : NULL;
-    case TARE_SUB: return is_uniform(x[1], 0) ? x[0] : NULL;
-    case TARE_MUL: return is_uniform(x[1], 1) ? x[0] : is_uniform(x[0], 1) ? x[1] : NULL;
-    case TARE_DIV: return is_uniform(x[1], 1) ? x[0] : NULL;
-    case TARE_AND: return !logical ? NULL : is_uniform(x[1], 1) ? x[0] : is_uniform(x[0], 1) ? x[1] : NULL;
-    case TARE_OR: return is_uniform(x[1], 0) ? x[0] : is_uniform(x[0], 0) ? x[1] : NULL;
-    case TARE_SELECT: return is_uniform(x[0], 1) || x[1] == x[2] ? x[1] : is_uniform(x[0], 0) ? x[2] : NULL;
-    default: return NULL;
+    case TARE_ADD: return tare_dtype_is_float(node->dtype) ? -1 : beside(x, 0);
+    case TARE_SUB: return is_uniform(x[1], 0) ? 0 : -1;
+    case TARE_MUL: return beside(x, 1);
+    case TARE_DIV: return is_uniform(x[1], 1) ? 0 : -1;
+    case TARE_AND: return node->dtype == TARE_BOOL ? beside(x, 1) : -1;
+    case TARE_OR: return beside(x, 0);
+    case TARE_SELECT: return is_uniform(x[0], 1) || x[1] == x[2] ? 1 : is_uniform(x[0], 0) ? 2 : -1;
+    default: return -1;
     }
 }
 
 /* ---- Activations, each with one operation less. That moves a result by less than its function's own error. ---- */
 
-static bool is_map(tare_value x, tare_opcode opcode) {
-    return x->op == TARE_OP_MAP && x->attributes.opcode == opcode;
-}
-
 /* The denominator of 1 / (exp(y) + 1), or null. It is at least 1, so its reciprocal cannot overflow. */
 static tare_value sigmoid_denominator(tare_value x) {
-    if (!is_map(x, TARE_DIV) || !is_uniform(x->operands[0], 1)) return NULL;
+    if (!tare_is_map(x, TARE_DIV) || !is_uniform(x->operands[0], 1)) return NULL;
     tare_value sum = x->operands[1];
-    return is_map(sum, TARE_ADD) && is_map(sum->operands[0], TARE_EXP) && is_uniform(sum->operands[1], 1) ? sum : NULL;
+    return tare_is_map(sum, TARE_ADD) && tare_is_map(sum->operands[0], TARE_EXP) && is_uniform(sum->operands[1], 1)
+               ? sum
+               : NULL;
 }
 
 /* A gate that is read elsewhere has to be computed anyway. */
@@ -51,7 +52,7 @@ static tare_value without_reciprocal(const tare_rewriter *r, tare_value product,
 /* Exporters write GELU with a division by the square root of 2. */
 static tare_value erf_without_division(tare_builder *b, tare_value quotient) {
     tare_scalar divisor;
-    if (!is_map(quotient, TARE_DIV) || !tare_uniform(quotient->operands[1], &divisor)) return NULL;
+    if (!tare_is_map(quotient, TARE_DIV) || !tare_uniform(quotient->operands[1], &divisor)) return NULL;
     if (!(divisor.real >= 1 && divisor.real <= 2)) return NULL;
     tare_value factor = tare_expand(b, tare_real(b, TARE_F32, 1 / divisor.real), &quotient->shape);
     return tare_map1(b, TARE_ERF, tare_map2(b, TARE_MUL, quotient->operands[0], factor));
@@ -59,8 +60,8 @@ static tare_value erf_without_division(tare_builder *b, tare_value quotient) {
 
 static tare_value cheaper_activation(const tare_rewriter *r, tare_value node, const tare_value *operands) {
     if (node->dtype != TARE_F32) return NULL;
-    if (is_map(node, TARE_MUL)) return without_reciprocal(r, node, operands);
-    return is_map(node, TARE_ERF) ? erf_without_division(r->builder, operands[0]) : NULL;
+    if (tare_is_map(node, TARE_MUL)) return without_reciprocal(r, node, operands);
+    return tare_is_map(node, TARE_ERF) ? erf_without_division(r->builder, operands[0]) : NULL;
 }
 
 /* ---- Broadcasts and concats ---- */
@@ -223,8 +224,9 @@ static tare_value simplify(tare_rewriter *r, tare_value node, const tare_value *
     if (node->op == TARE_OP_RESHAPE) return without_merge(r->builder, node, operands[0]);
     if (node->op == TARE_OP_CONV) return with_own_padding(r->builder, node, operands);
     if (node->op != TARE_OP_MAP) return NULL;
-    tare_value simpler = without_identity(node, operands);
-    if (!simpler) simpler = before_broadcast(r->builder, node, operands);
+    int kept = passed_on(node, operands);
+    if (kept >= 0) return operands[kept];
+    tare_value simpler = before_broadcast(r->builder, node, operands);
     if (!simpler) simpler = cheaper_activation(r, node, operands);
     return simpler ? simpler : before_concat(r, node, operands);
 }
