@@ -54,9 +54,10 @@ def tolerance(name: str) -> float:
 
 def relative_error(result: NDArray[Any], reference: NDArray[Any]) -> float:
     """The largest absolute error, over the reference's largest magnitude. Infinite for a wrong shape, type or a NaN."""
-    if result.shape != reference.shape or result.dtype != reference.dtype or np.isnan(result).any():
+    if result.shape != reference.shape or result.dtype != reference.dtype:
         return np.inf
-    return float(np.abs(result - reference).max() / np.abs(reference).max())
+    error = float(np.abs(result - reference).max() / np.abs(reference).max())
+    return np.inf if np.isnan(error) else error
 
 
 def cache_folder() -> Path:

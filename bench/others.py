@@ -1,4 +1,4 @@
-"""Whether the speed carries over to models that no kernel was tuned on."""
+"""Whether the speed carries over to other models."""
 
 import exports
 import speed

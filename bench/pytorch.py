@@ -67,6 +67,7 @@ def main(options: Options) -> None:
         rows = [times for threads, times in results if threads == count]
         print(f"  {len(rows)} cases at {count} thread{'s' * (count > 1)}")
         for column in COLUMNS[2:]:
-            speed = statistics.geometric_mean(times[column] / times["Tare"] for times in rows)
-            show(f"  speed beside {column}, geometric mean", speed, "x")
+            speeds = [times[column] / times["Tare"] for times in rows]
+            show(f"  speed beside {column}, geometric mean", statistics.geometric_mean(speeds), "x")
+            show("    at worst", min(speeds), "x", at_least=1)
         show("  time over that from ONNX, at worst", max(t["Tare"] / t["from ONNX"] for t in rows), "x", at_most=1.05)
