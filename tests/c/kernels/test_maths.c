@@ -62,7 +62,7 @@ static void limits_are_exact(void **state) {
 
 static void pow_means_what_powf_does(void **state) {
     (void)state;
-    static const float exponents[] = {2, 3, 0.5F, 1, -1, -0.5F, 0, -3, 1.7F, INFINITY, NAN};
+    static const float exponents[] = {2, 3, 0.5F, 1, -1, -0.5F, 0.75F, 0, -3, 1.7F, INFINITY, NAN};
     for (size_t e = 0; e < COUNT(exponents); e++) {
         for (size_t i = 0; i < 2 * COUNT(landmarks); i++) {
             float x = i % 2 ? -landmarks[i / 2] : landmarks[i / 2];

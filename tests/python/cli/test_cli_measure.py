@@ -108,3 +108,20 @@ def test_a_profile_accounts_for_each_step(cli):
     summary = {row[5]: (row[0], row[2]) for row in rows[-4:-1]}
     assert (summary["loops"][0], summary["gemm"][0], summary["all"]) == ("3", "1", ("4", "100.0%"))
     assert rows[-1][-1] == "peaks"
+
+
+def test_a_profile_sums_the_trips_of_a_loop(cli):
+    def value(name, kind=TensorProto.FLOAT, shape=("batch", 32)):
+        return helper.make_tensor_value_info(name, kind, shape)
+
+    counters = [value("trip", TensorProto.INT64, []), value("more", TensorProto.BOOL, [])]
+    nodes = [helper.make_node("MatMul", ["old", "matrix"], ["new"], name="project")]
+    body = helper.make_graph(nodes, "body", [*counters, value("old")], [counters[1], value("new")])
+    nodes = [helper.make_node("Loop", ["trips", "", "x"], ["y"], body=body)]
+    values = {"trips": np.array(70), "matrix": np.eye(32, dtype="f4")}
+    inputs, outputs = {"x": (TensorProto.FLOAT, ["batch", 32])}, {"y": (TensorProto.FLOAT, None)}
+    small_model.write_graph(cli.folder / "m.onnx", nodes, inputs, outputs, values)
+
+    steps = report(cli, "bench", "m.onnx", "--dim", "batch=5", "--profile")["profile"]["steps"]
+    assert {"loop", "repeat"} <= {step["kind"] for step in steps}
+    assert [step["operations"] for step in steps if step["kind"] == "gemm"] == [70 * 2 * 5 * 32 * 32]

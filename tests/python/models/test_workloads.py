@@ -31,7 +31,7 @@ STEPS = {
     "minilm": {"loops": 22, "gemm": 36, "attention": 6},
     "bert": {"loops": 34, "gemm": 72, "attention": 12},
     "gpt2": {"loops": 20, "gemm": 25, "attention": 6},
-    "resnet50": {"copy": 6, "conv": 53, "loops": 2, "gemm": 1},
+    "resnet50": {"copy": 6, "conv": 42, "winograd": 11, "loops": 2, "gemm": 1},
     "mobilenet": {"copy": 1, "conv": 52, "loops": 1, "gemm": 1},
 }
 
@@ -111,7 +111,7 @@ def test_the_plan_is_near_the_largest_live_sum(compiled, tare_command, name):
 @each_model
 def test_no_fusion_is_lost(compiled, tare_command, name):
     steps = inspect(tare_command, compiled(name)[1], {})["steps"]
-    assert Counter("conv" if step["kind"] == "winograd" else step["kind"] for step in steps) == STEPS[name]
+    assert Counter(step["kind"] for step in steps) == STEPS[name]
 
 
 def test_long_sentences_need_little_workspace(compiled):

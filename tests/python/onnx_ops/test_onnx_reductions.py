@@ -29,6 +29,18 @@ def test_extremes_and_running_sums(g):
     g.check({"n": 5, "m": 19}, {"n": 1, "m": 1})
 
 
+def test_positions_of_extremes_are_exact_on_either_side_of_what_floats_hold(g):
+    size = 2**24
+    x = np.zeros(size + 2, np.int8)
+    x[[size - 3, size - 1, size + 1]] = 1
+    whole = g.given("x", x)
+    parts = whole, g.Slice(whole, [0], [size])
+    results = [g.ArgMax(part, select_last_index=last) for part in parts for last in (0, 1)]
+    with g.load() as model:
+        found = model.run(g.feed())
+    assert [found[name].item() for name in results] == [size - 3, size + 1, size - 3, size - 1]
+
+
 def test_nothing_overflows_or_cancels(g):
     x = g.given("x", f32([[1000, 1001, 1002], [-np.inf, 0, -20], [-np.inf, -np.inf, -np.inf], [np.inf, 0, 0]]))
     results = [g.ReduceLogSumExp(x, [1], keepdims=0), g.LogSoftmax(x), g.LayerNormalization(x, f32([1, 1, 1]))]
