@@ -61,10 +61,10 @@ def _refused_rows() -> list[str]:
 def updated(page: str) -> str:
     reachable = inference_ops()
     supported = [op for op in reachable if is_supported(op)]
-    backward = [key_of(op) for op in core_ops() if op not in reachable]
+    backward = [key_of(op) for op in core_ops() if op not in reachable and is_supported(op)]
     summary = (
         f"PyTorch {'.'.join(torch.__version__.split('.')[:2])} tags {len(core_ops())} overloads as core ATen. "
-        f"Inference can reach all but the {len(backward)} of the backward pass: {_listed(backward)}. Of the other "
+        f"The {len(backward)} of the backward pass run in Tare under torch.compile: {_listed(backward)}. Of the other "
         f"{len(reachable)}, **{len(supported)} ({100 * len(supported) // len(reachable)}%)** are supported, and a "
         "test compares each with eager. These go through PyTorch's own decomposition: "
         f"{_listed(key_of(op) for op in supported if key_of(op) not in LOWERINGS)}. The rest are in the table."

@@ -419,6 +419,16 @@ class Graph:
     def convolution(self, image: Value, filter: Value, bias: Value | None, groups: int, sliding: Sliding) -> Value:
         return self._apply("convolution", image, filter, bias, groups, sliding)
 
+    def convolution_image_gradient(
+        self, image: Value, filter: Value, gradient: Value, groups: int, sliding: Sliding
+    ) -> Value:
+        return self._apply("convolution_image_gradient", image, filter, gradient, groups, sliding)
+
+    def convolution_filter_gradient(
+        self, image: Value, filter: Value, gradient: Value, groups: int, sliding: Sliding
+    ) -> Value:
+        return self._apply("convolution_filter_gradient", image, filter, gradient, groups, sliding)
+
     def transposed_convolution(
         self, image: Value, filter: Value, bias: Value | None, groups: int, sliding: Sliding
     ) -> Value:

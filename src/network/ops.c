@@ -82,6 +82,26 @@ static const tare_sliding *filter_window(tare_builder *b, const tare_operand *x)
     return sliding;
 }
 
+/* The convolution itself is built for its checks, and nothing reads it. */
+static void expect_gradient(tare_builder *b, tare_value gradient, tare_value image, tare_value filter, int64_t groups,
+                            const tare_sliding *sliding) {
+    tare_value result = tare_convolution(b, image, filter, NULL, groups, sliding);
+    tare_expect_rank(gradient, result->shape.rank, result->shape.rank, "the gradient");
+    for (int i = 0; i < result->shape.rank; i++)
+        tare_require(b, TARE_EQUAL, gradient->shape.dims[i], result->shape.dims[i],
+                     "the gradient has the result's shape");
+}
+
+static tare_value image_gradient(tare_builder *b, const tare_operand *x) {
+    expect_gradient(b, x[2].value, x[0].value, x[1].value, x[3].integer, filter_window(b, x));
+    return tare_convolution_image_gradient(b, x[2].value, x[1].value, &x[0].value->shape, x[3].integer, &x[4].sliding);
+}
+
+static tare_value filter_gradient(tare_builder *b, const tare_operand *x) {
+    expect_gradient(b, x[2].value, x[0].value, x[1].value, x[3].integer, filter_window(b, x));
+    return tare_convolution_filter_gradient(b, x[2].value, x[0].value, x[3].integer, &x[4].sliding);
+}
+
 /* ---- Ops that do not have one result ---- */
 
 /* A condition such as n != 6 is a size that is 0 or 1, and is required to be 1. */
@@ -201,6 +221,8 @@ static tare_value standardize(tare_builder *b, const tare_operand *x, tare_call 
       tare_average_pool(b, x[0].value, &x[1].sliding, x[2].integer))                                                   \
     X(convolution, "v:image v:filter o:bias i:groups W:sliding",                                                       \
       tare_convolution(b, x[0].value, x[1].value, x[2].value, x[3].integer, filter_window(b, x)))                      \
+    X(convolution_image_gradient, "v:image v:filter v:gradient i:groups W:sliding", image_gradient(b, x))              \
+    X(convolution_filter_gradient, "v:image v:filter v:gradient i:groups W:sliding", filter_gradient(b, x))            \
     X(transposed_convolution, "v:image v:filter o:bias i:groups W:sliding",                                            \
       tare_transposed_convolution(b, x[0].value, x[1].value, x[2].value, x[3].integer, filter_window(b, x)))
 // clang-format on

@@ -48,7 +48,8 @@ static tare_value by_sums(tare_builder *b, tare_value gradient, tare_value patch
     gradient = tare_align(b, tare_split_axis(b, gradient, 1, groups), 0, 3 + 2 * rank);
     tare_value terms = tare_mul(b, tare_unsqueeze(b, patches, TARE_AXIS(2)), gradient);
     tare_axes pixels = TARE_AXIS(0) | tare_axes_between(3, 3 + rank);
-    return tare_merge_axes(b, tare_squeeze(b, tare_sum(b, terms, pixels), pixels), 0, 2);
+    tare_value sums = tare_merge_axes(b, tare_squeeze(b, tare_sum(b, terms, pixels), pixels), 0, 2);
+    return tare_unsqueeze(b, sums, TARE_AXIS(1));
 }
 
 /* From [batch, channels, windows...] and `rest` more axes to [groups, pixels, rest..., channels / groups]. */

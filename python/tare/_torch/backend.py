@@ -2,6 +2,9 @@
 
 Dynamo keeps what a back end returns until it is reset, so that holds only code and text: never a module, a parameter,
 an input, a frame or an exception.
+
+A graph takes its arguments out of the list that they come in, and drops each value after its last use. A backward graph
+does so in the middle of a region too.
 """
 
 import operator
@@ -14,8 +17,10 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._dynamo import compiled_autograd
 from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.backends.debugging import boxed_nop
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
 
 from tare._error import Error
 from tare._torch import explain
@@ -24,11 +29,10 @@ from tare._torch.explain import Fallback, Run
 from tare._torch.fast_paths import FAST_PATHS
 from tare._torch.partition import Piece, partition
 from tare._torch.region import Region, extract, spell_out, unload_all
+from tare._torch.training import TRAINING
 from tare._torch.translate import fault, source_line
 
 Boxed = Callable[[list[Any]], Any]
-
-_BACKWARD = Fallback("backward", "", "Tare does not compute gradients")
 
 
 def _boxed(function: Boxed) -> Boxed:
@@ -60,11 +64,16 @@ def _name(node: fx.Node) -> str:
     return str(getattr(node.target, "overloadpacket", None) or getattr(node.target, "__name__", node.target))
 
 
+def _by_name(*arguments: Any) -> dict[str, Any]:
+    return {f"x{index}": argument for index, argument in enumerate(arguments)}
+
+
 class _Step:
     """A piece of a graph, which runs in Tare if it can."""
 
-    def __init__(self, piece: Piece, regions: dict[str, Region], may_fall_back: bool) -> None:
+    def __init__(self, piece: Piece, regions: dict[str, Region], may_fall_back: bool, releases: bool) -> None:
         self._graph = extract(piece)
+        self._releases = releases
         self._may_fall_back = may_fall_back
         self._source = source_line(piece.nodes[0])
         self._ops = Counter(_name(n).removeprefix("aten.") for n in piece.nodes if n.target is not operator.getitem)
@@ -86,16 +95,18 @@ class _Step:
 
     @cached_property
     def _eager(self) -> Callable[..., Any]:
+        self._graph.set_codegen(fx.graph._BoxedCodeGen())
         return fx.GraphModule({}, self._graph).forward  # type: ignore[no-any-return]
 
-    def run(self, *arguments: Any) -> Any:
-        """Eager repeats a call that Tare refuses, so that a bad index raises what it would without Tare."""
-        failure = self.failure
+    def run(self, arguments: dict[str, Any]) -> Any:
+        """Eager repeats a call that Tare refuses, so that a bad index raises what it would without Tare. It cannot once
+        an argument is gone."""
+        failure, count = self.failure, len(arguments)
         if self._region is not None:
             try:
-                results = self._region.run(arguments)
+                results = self._region.run(arguments, self._releases)
             except Error as error:
-                if not self._may_fall_back:
+                if not self._may_fall_back or len(arguments) < count:
                     raise
                 failure = self._fallback(error)
             else:
@@ -103,10 +114,10 @@ class _Step:
                 return results
         assert failure is not None
         _note(failure)
-        return self._eager(*arguments)
+        return self._eager([arguments.pop(name) for name in list(arguments)])
 
 
-def _assemble(module: fx.GraphModule, may_fall_back: bool) -> tuple[Any, list[Fallback]]:
+def _assemble(module: fx.GraphModule, may_fall_back: bool, releases: bool) -> tuple[Any, list[Fallback]]:
     """The graph with a call in place of each region, and its fallbacks. No graph if there are any and must be none."""
     parts = partition(module.graph)
     fallbacks = {node: Fallback(_name(node), source_line(node), reason) for node, reason in parts.reasons.items()}
@@ -125,10 +136,11 @@ def _assemble(module: fx.GraphModule, may_fall_back: bool) -> tuple[Any, list[Fa
 
     for part in parts.steps:
         if isinstance(part, Piece):
-            step = _Step(part, regions, may_fall_back)
+            step = _Step(part, regions, may_fall_back, releases)
             if step.failure and not may_fall_back:
                 return None, [step.failure]
-            results = call(step.run, *(copies[node] for node in part.inputs))
+            # A call of its own, after which the graph drops its references to what it needs no more.
+            results = call(step.run, call(_by_name, *(copies[node] for node in part.inputs)))
             copies |= {node: graph.call_function(operator.getitem, (results, i)) for i, node in enumerate(part.outputs)}
             continue
         if part in fallbacks:
@@ -140,9 +152,9 @@ def _assemble(module: fx.GraphModule, may_fall_back: bool) -> tuple[Any, list[Fa
     return fx.GraphModule(attributes, graph), list(fallbacks.values())
 
 
-def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, _: object) -> Boxed:
+def _compile(run: Run, may_fall_back: bool, module: fx.GraphModule, _: object) -> Boxed:
     try:
-        assembled, fallbacks = _assemble(module, may_fall_back)
+        assembled, fallbacks = _assemble(module, may_fall_back, run.is_backward)
     except Error as error:  # the builder could not even be asked, as under a ledger's limit
         fallbacks = [Fallback("a whole graph", run.start, str(error))]
         run, assembled = replace(run, steps=[*fallbacks]), module if may_fall_back else None
@@ -150,15 +162,24 @@ def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, _: o
             _warn(fallbacks[0])
     if assembled is None:
         return _refusing(fallbacks)
+    assembled.graph.set_codegen(fx.graph._BoxedCodeGen())
+    assembled.recompile()
     forward = assembled.forward
 
     def call(arguments: list[Any]) -> Any:
         calls = explain.runs.get()
         if calls is not None:
             calls.append(replace(run, steps=[*run.steps]))
-        return forward(*arguments)
+        return forward(arguments)
 
     return _boxed(call)
+
+
+def _compile_forward(run: Run, may_fall_back: bool, module: fx.GraphModule, examples: object) -> Boxed:
+    """AOTAutograd assumes that backward writes over saved tensors, and so would refuse a later retain_graph."""
+    if donated := getattr(TracingContext.get().fw_metadata, "bw_donated_idxs", None):
+        donated.clear()
+    return _compile(replace(run, needs_gradients=True), may_fall_back, module, examples)
 
 
 def _describe(module: fx.GraphModule) -> Run:
@@ -173,11 +194,8 @@ def _describe(module: fx.GraphModule) -> Run:
 @cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     """What is sure to run in eager stays whole: it is faster so, and draws the same random numbers."""
-    return FAST_PATHS | {
-        op: rule
-        for op, rule in decompositions().items()
-        if torch.Tag.nondeterministic_seeded not in op.tags and "backward" not in op.name()
-    }
+    rules = {op: rule for op, rule in decompositions().items() if torch.Tag.nondeterministic_seeded not in op.tags}
+    return rules | FAST_PATHS | TRAINING
 
 
 def _may_fall_back(options: Mapping[str, Any]) -> bool:
@@ -194,11 +212,12 @@ class _Backend:
     ) -> Any:
         """`mode` and `name` are among the ignored: they are for Inductor."""
         may_fall_back = _may_fall_back(options or {})
-        run = _describe(module)
+        run = replace(_describe(module), is_backward=compiled_autograd.in_compiled_autograd_region)
         return aot_autograd(
-            inference_compiler=partial(_compile_forward, run, may_fall_back),
-            fw_compiler=partial(_compile_forward, replace(run, needs_gradients=True), may_fall_back),
-            bw_compiler=boxed_nop if may_fall_back else lambda *_: _refusing([_BACKWARD]),
+            inference_compiler=partial(_compile, run, may_fall_back),
+            fw_compiler=partial(_compile_forward, run, may_fall_back),
+            bw_compiler=partial(_compile, Run(run.start, None, is_backward=True), may_fall_back),
+            partition_fn=min_cut_rematerialization_partition,
             decompositions=_decompositions(),
             keep_inference_input_mutations=True,
         )(module, inputs)

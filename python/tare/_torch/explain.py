@@ -27,6 +27,7 @@ class Run:
     start: str
     graph_break: str | None
     needs_gradients: bool = False
+    is_backward: bool = False
     steps: list[Counter[str] | Fallback] = field(default_factory=list)  # a counter has the ops of a region
 
     def lines(self) -> Iterable[str]:
@@ -36,7 +37,7 @@ class Run:
             else:
                 yield "Tare   " + ", ".join(f"{op} x{count}" if count > 1 else op for op, count in step.most_common())
         if self.needs_gradients:
-            yield "note   its backward pass would run in eager; if none is needed, use torch.no_grad()"
+            yield "note   it saves tensors for a backward pass; if none is needed, use torch.no_grad()"
         if self.graph_break:
             yield f"break  {self.graph_break}"
 
@@ -63,7 +64,8 @@ class Explanation:
         counts = len(self._calls), self.regions, len(self.fallbacks)
         lines = ["Graphs: {}. Regions in Tare: {}. Fallbacks to eager: {}.".format(*counts)]
         for run in self._calls:
-            lines.append(f"graph from {run.start}" if run.start else "graph")
+            title = "backward graph" if run.is_backward else "graph"
+            lines.append(f"{title} from {run.start}" if run.start else title)
             for line in run.lines():
                 lines += textwrap.wrap(
                     line, 120, initial_indent="  ", subsequent_indent=9 * " ", break_long_words=False

@@ -1,5 +1,6 @@
 """What the fake values of a traced graph say of sizes and strides. Nothing here adds a guard."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -40,6 +41,10 @@ def memory_order(fake: torch.Tensor) -> tuple[int, ...]:
     if 0 in strides:
         return tuple(range(fake.ndim))
     return tuple(sorted(range(fake.ndim), key=lambda axis: (-strides[axis], _example(fake.shape[axis]) == 1)))
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 def is_dense(fake: torch.Tensor) -> bool:

@@ -29,6 +29,9 @@ _CHORES = {
     aten.copy_,
 }
 
+# They have no content, so neither side waits for the other to make one.
+_BLANKS = {aten.empty, aten.empty_permuted, aten.empty_strided}
+
 # Tare searches by comparing all pairs, which on longer rows takes far more time than eager.
 _LONGEST_SEARCHED = 1024
 
@@ -111,6 +114,11 @@ def _is_chore(node: fx.Node) -> bool:
     return node.op != "call_function" or getattr(node.target, "overloadpacket", None) in _CHORES
 
 
+def _is_free(node: fx.Node) -> bool:
+    is_blank = getattr(node.target, "overloadpacket", None) in _BLANKS
+    return is_blank or getattr(node.target, "is_view", False) or not _tensors([node])
+
+
 def _choose_sides(nodes: list[fx.Node], reasons: dict[fx.Node, str]) -> dict[fx.Node, _Side]:
     sides: dict[fx.Node, _Side] = {}
     for node in nodes:
@@ -122,7 +130,7 @@ def _choose_sides(nodes: list[fx.Node], reasons: dict[fx.Node, str]) -> dict[fx.
             sides[node] = _side_of_number(node, sides)
         elif reason := reasons.get(node) or _reason(node):
             sides[node], reasons[node] = _Side.EAGER, reason
-        elif getattr(node.target, "is_view", False) or not _tensors([node]):
+        elif _is_free(node):
             sides[node] = _Side.EITHER
         else:
             sides[node] = _Side.TARE

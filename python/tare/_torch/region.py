@@ -19,7 +19,7 @@ from tare._error import Error
 from tare._graph import SYMBOL_MAX, Graph, Size, Value
 from tare._ledger import create_owner
 from tare._torch import cache
-from tare._torch.layout import NUMBERS, expression, memory_order, size_range
+from tare._torch.layout import NUMBERS, expression, inverse, memory_order, size_range
 from tare._torch.ops.table import dtype_of
 from tare._torch.partition import Piece
 from tare._torch.translate import translate
@@ -68,10 +68,6 @@ def _output_orders(graph: fx.Graph) -> list[tuple[int, ...]]:
     return [memory_order(node.meta["val"]) for node in graph.output_node().args[0]]
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
-
-
 # ---- Inputs. `_declare` and `_passer` are the two ends of one convention. A tensor goes with its axes in memory order,
 # so that it is read in place. A size goes as the axis of an empty array, and any other number as an array of rank 0.
 
@@ -86,7 +82,7 @@ def _declare(graph: Graph, name: str, fake: Any, symbols: dict[sympy.Expr, Value
     if isinstance(fake, torch.Tensor):
         order = memory_order(fake)
         stored = graph.input(name, dtype_of(fake), [size(fake.shape[axis]) for axis in order])
-        return graph.permute(stored, _inverse(order))
+        return graph.permute(stored, inverse(order))
     if size_range(fake):
         graph.input(name, "u8", [0, size(fake)])
         return size(fake)
@@ -116,12 +112,16 @@ def _compile(piece: fx.Graph) -> bytes:
         return Path(folder, "region.so").read_bytes()
 
 
+def _release(arguments: dict[str, Any], inputs: dict[str, Any], name: str) -> None:
+    del arguments[name], inputs[name]
+
+
 class Region:
     """Holds no tensor, real or fake. It keeps its artifact's bytes, so the cache may drop the entry at any time."""
 
     def __init__(self, piece: fx.Graph, content: str) -> None:
         self._artifact = cache.fetch(content, partial(_compile, piece))
-        self._passers = [(index, f"x{index}", _passer(fake)) for index, fake in enumerate(_input_fakes(piece))]
+        self._passers = [(f"x{index}", _passer(fake)) for index, fake in enumerate(_input_fakes(piece))]
         dtypes = [node.meta["val"].dtype for node in piece.output_node().args[0]]
         self._outputs = list(zip(dtypes, _output_orders(piece), strict=True))
         self._load()
@@ -142,15 +142,17 @@ class Region:
     def _allocate(self, results: list[torch.Tensor], index: int, shape: Sequence[int]) -> torch.Tensor:
         """PyTorch owns the memory of a result, as it does in eager."""
         dtype, order = self._outputs[index]
-        sizes = [shape[position] for position in _inverse(order)]
+        sizes = [shape[position] for position in inverse(order)]
         results.append(torch.empty_permuted(sizes, order, dtype=dtype, device="cpu"))
         return results[-1].permute(order)
 
-    def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        inputs = {name: passer(arguments[index]) for index, name, passer in self._passers if passer}
+    def run(self, arguments: dict[str, Any], releases: bool) -> list[torch.Tensor]:
+        """`arguments` are by the names of the placeholders. With `releases`, each is taken out after its last use."""
+        inputs = {name: passer(arguments[name]) for name, passer in self._passers if passer}
         results: list[torch.Tensor] = []
+        release = partial(_release, arguments, inputs) if releases else None
         try:
-            self._load().run(inputs, {}, partial(self._allocate, results))
+            self._load().run(inputs, {}, partial(self._allocate, results), None, release)
         except OSError as error:
             raise Error(f"cannot load a region: {error}", "system") from None
         return results

@@ -1,8 +1,12 @@
 """What the tests of torch.compile share."""
 
+import contextlib
+
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves
+
+from tare._torch import explain
 
 STRICT = {"backend": "tare", "options": {"fallback": False}, "fullgraph": True}
 
@@ -35,3 +39,18 @@ def assert_same(results, expected):
     for ours, theirs in zip(tree_leaves(results), tree_leaves(expected), strict=True):
         if isinstance(ours, torch.Tensor):
             assert (ours.stride(), ours.storage_offset()) == (theirs.stride(), theirs.storage_offset())
+
+
+class Calls(list):
+    def fallbacks(self):
+        return [step for run in self for step in run.steps if isinstance(step, explain.Fallback)]
+
+
+@contextlib.contextmanager
+def watching():
+    """The calls of compiled graphs in the block, as tare.explain collects them."""
+    token = explain.runs.set(calls := Calls())
+    try:
+        yield calls
+    finally:
+        explain.runs.reset(token)

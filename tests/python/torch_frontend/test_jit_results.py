@@ -225,42 +225,6 @@ def test_the_fast_paths_of_transformer_layers():
     assert_same(torch.compile(function, **STRICT)(*arguments), function(*arguments))
 
 
-class Trainee(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.MaxPool2d(2), nn.Dropout(0.3))
-        self.norm = nn.LayerNorm(3)
-
-    def forward(self, image):
-        x = self.norm(self.stem(image))
-        return twice(nn.functional.scaled_dot_product_attention(x, x, x)).tanh()
-
-
-def test_gradients_buffers_and_random_numbers_equal_eager():
-    def step(module, call):
-        torch.manual_seed(1)
-        image = torch.randn(3, 2, 8, 8, requires_grad=True)
-        result = call(image)
-        result.square().sum().backward()
-        return result, image.grad, [parameter.grad for parameter in module.parameters()], list(module.buffers())
-
-    ours = Trainee()
-    theirs = copy.deepcopy(ours)
-    compiled = torch.compile(ours, backend="tare")
-    torch.testing.assert_close(step(ours, compiled), step(theirs, theirs), rtol=1e-3, atol=1e-4)
-    explanation = tare.explain(ours, torch.randn(3, 2, 8, 8, requires_grad=True))
-    assert explanation.regions > 0
-    assert "backward pass would run in eager" in str(explanation)
-
-
-def test_the_option_refuses_only_the_backward_pass():
-    x = torch.randn(4, requires_grad=True)
-    result = torch.compile(lambda x: x.sin().sum(), **STRICT)(x)
-    assert_same(result, x.sin().sum())
-    with pytest.raises(tare.Error, match="does not compute gradients"):
-        result.backward()
-
-
 def test_the_manual(checkout):
     names = {}
     for block in re.findall(r"^```python\n(.*?)^```", (checkout / "docs/torch-compile.md").read_text(), re.M | re.S):

@@ -4,6 +4,7 @@ from tare._torch.ops import (  # noqa: F401
     activation,
     creation,
     elementwise,
+    gradients,
     indexing,
     movement,
     normalization,

@@ -122,9 +122,9 @@ class Call:
 
     @property
     def result(self) -> Any:
-        """PyTorch's fake value for the first result."""
+        """PyTorch's fake value for the first result that there is."""
         fake = self.node.meta["val"]
-        return fake[0] if isinstance(fake, tuple | list) else fake
+        return next(each for each in fake if each is not None) if isinstance(fake, tuple | list) else fake
 
     @property
     def stored_dtype(self) -> str:

@@ -14,14 +14,16 @@ from tare._torch.ops.table import Call, computes, fixed, is_float, moves, refuse
 Numbers = int | Sizes
 
 
-def _each(numbers: Numbers, rank: int) -> list[int]:
+def each(numbers: Numbers, rank: int) -> list[int]:
     given = [numbers] if isinstance(numbers, int) else [fixed(number) for number in numbers]
     return given * rank if len(given) == 1 else given
 
 
-def _sliding(rank: int, sizes: Numbers, strides: Numbers, padding: Numbers, dilations: Numbers, ceil: bool) -> Sliding:
-    padding = _each(padding, rank)
-    return Sliding(_each(sizes, rank), _each(strides or sizes, rank), _each(dilations, rank), padding, padding, ceil)
+def sliding_of(
+    rank: int, sizes: Numbers, strides: Numbers, padding: Numbers, dilations: Numbers, ceil: bool
+) -> Sliding:
+    padding = each(padding, rank)
+    return Sliding(each(sizes, rank), each(strides or sizes, rank), each(dilations, rank), padding, padding, ceil)
 
 
 @computes("convolution")
@@ -38,10 +40,10 @@ def _convolution(
     groups: Size,
 ) -> Value:
     rank = weight.rank - 2
-    sliding = _sliding(rank, 1, strides, padding, dilations, False)._replace(sizes=weight.shape[2:])
+    sliding = sliding_of(rank, 1, strides, padding, dilations, False)._replace(sizes=weight.shape[2:])
     if not transposed:
         return call.graph.convolution(x, weight, bias, fixed(groups), sliding)
-    after = [amount - extra for amount, extra in zip(sliding.pad_after, _each(output_padding, rank), strict=True)]
+    after = [amount - extra for amount, extra in zip(sliding.pad_after, each(output_padding, rank), strict=True)]
     return call.graph.transposed_convolution(x, weight, bias, fixed(groups), sliding._replace(pad_after=after))
 
 
@@ -55,7 +57,7 @@ def _max_pool(
     graph, image, sliding = (
         call.graph,
         _batched(call, x, rank),
-        _sliding(rank, sizes, strides, padding, dilations, ceil),
+        sliding_of(rank, sizes, strides, padding, dilations, ceil),
     )
     offsets = graph.expand(graph.reshape(graph.iota(math.prod(x.shape[-rank:])), x.shape[-rank:]), image.shape)
     results = graph.max_pool(image, sliding), graph.max_pool_labels(image, sliding, offsets)
@@ -73,7 +75,7 @@ def _average_pool(
     count_padding: bool,
     divisor: int | None = None,
 ) -> Value:
-    graph, image, sliding = call.graph, _batched(call, x, rank), _sliding(rank, sizes, strides, padding, 1, ceil)
+    graph, image, sliding = call.graph, _batched(call, x, rank), sliding_of(rank, sizes, strides, padding, 1, ceil)
     if divisor is None:
         result = graph.average_pool(image, sliding, count_padding)
     else:
@@ -82,7 +84,7 @@ def _average_pool(
     return graph.squeeze(result, range(image.rank - x.rank))
 
 
-def _adaptive_windows(call: Call, x: Value, axis: int, count: Size, fill: float) -> tuple[Value, Size]:
+def adaptive_windows(call: Call, x: Value, axis: int, count: Size, fill: float) -> tuple[Value, Size]:
     """`axis` as two, the windows and their elements, with `fill` after the end of a short one; and their lengths."""
     graph, length = call.graph, x.shape[axis]
     graph.require("at_most", 1, length, "a pooled axis is not empty")
@@ -99,7 +101,7 @@ def _adaptive_windows(call: Call, x: Value, axis: int, count: Size, fill: float)
 @computes("adaptive_avg_pool1d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 def _adaptive_average_pool(call: Call, x: Value, counts: Sizes) -> Value:
     for axis, count in enumerate(counts, x.rank - len(counts)):
-        windows, lengths = _adaptive_windows(call, x, axis, count, 0)
+        windows, lengths = adaptive_windows(call, x, axis, count, 0)
         x = call.graph.squeeze(call.graph.sum(windows, [axis + 1]) / call.operand(lengths), [axis + 1])
     return x
 
@@ -107,14 +109,14 @@ def _adaptive_average_pool(call: Call, x: Value, counts: Sizes) -> Value:
 @computes("adaptive_max_pool2d", "adaptive_max_pool3d")
 def _adaptive_max_pool(call: Call, x: Value, counts: Sizes) -> tuple[Value, None]:
     for axis, count in enumerate(counts, x.rank - len(counts)):
-        windows, _ = _adaptive_windows(call, x, axis, count, -math.inf)
+        windows, _ = adaptive_windows(call, x, axis, count, -math.inf)
         x = call.graph.squeeze(call.graph.reduce("max", windows, [axis + 1]), [axis + 1])
     return x, None
 
 
 @moves("im2col")
 def _patches(call: Call, x: Value, sizes: Numbers, dilations: Numbers, padding: Numbers, strides: Numbers) -> Value:
-    graph, sliding = call.graph, _sliding(2, sizes, strides, padding, dilations, False)
+    graph, sliding = call.graph, sliding_of(2, sizes, strides, padding, dilations, False)
     patches = graph.permute(graph.patches(_batched(call, x, 2), sliding, call.operand(0, x.dtype)), [0, 1, 4, 5, 2, 3])
     return graph.squeeze(graph.merge_axes(graph.merge_axes(patches, 4, 6), 1, 4), range(4 - x.rank))
 
