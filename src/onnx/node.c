@@ -24,8 +24,8 @@ tare_value tare_onnx_unrounded(const tare_onnx_call *call, tare_value value) {
 }
 
 /* A result that goes straight into more arithmetic is not rounded on the way, as in ONNX Runtime. */
-static tare_value widen(const tare_onnx_call *call, tare_value value) {
-    tare_value exact = tare_onnx_unrounded(call, value);
+static tare_value widen(const tare_onnx_call *call, const tare_onnx_op *op, tare_value value) {
+    tare_value exact = op->jumps ? NULL : tare_onnx_unrounded(call, value);
     return exact ? exact : tare_cast(call->b, value, TARE_F32);
 }
 
@@ -53,7 +53,7 @@ static void fetch_input(tare_onnx_call *call, const tare_onnx_op *op, int index)
     } else {
         tare_value value = tare_onnx_value(call->importer, name);
         if (index == 0) call->storage = value->dtype;
-        call->inputs[index] = is_storage_only(value->dtype) && !op->any_dtype ? widen(call, value) : value;
+        call->inputs[index] = is_storage_only(value->dtype) && !op->any_dtype ? widen(call, op, value) : value;
     }
 }
 

@@ -41,6 +41,7 @@ typedef struct tare_onnx_op {
 
     /* Unless it is set, f16 and bf16 inputs arrive as f32, and an f32 that `import` returns is narrowed again. */
     bool any_dtype;
+    bool jumps; /* its result can change by a step for the last bit of an input, so halves are rounded first */
     bool takes_sequence, takes_stack;
     bool takes_more; /* any number of inputs may follow `inputs.max`, and the op looks those up itself */
 } tare_onnx_op;

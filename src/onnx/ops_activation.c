@@ -124,7 +124,7 @@ const tare_onnx_op tare_onnx_activation_ops[] = {
     {"Gelu", gelu, .inputs = {1, 1}},
     {"HardSigmoid", hard_sigmoid, .inputs = {1, 1}},
     {"HardSwish", hard_swish, .inputs = {1, 1}},
-    {"Hardmax", hardmax, .inputs = {1, 1}},
+    {"Hardmax", hardmax, .inputs = {1, 1}, .jumps = true},
     {"LeakyRelu", leaky_relu, .inputs = {1, 1}},
     {"LogSoftmax", log_softmax, .inputs = {1, 1}},
     {"Mish", mish, .inputs = {1, 1}},

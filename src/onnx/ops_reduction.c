@@ -52,8 +52,8 @@ static tare_value log_accumulate_exp(tare_onnx_call *call) {
 }
 
 const tare_onnx_op tare_onnx_reduction_ops[] = {
-    {"ArgMax", arg_extreme, {1, 1}, .variant = TARE_MAX},
-    {"ArgMin", arg_extreme, {1, 1}, .variant = TARE_MIN},
+    {"ArgMax", arg_extreme, {1, 1}, .variant = TARE_MAX, .jumps = true},
+    {"ArgMin", arg_extreme, {1, 1}, .variant = TARE_MIN, .jumps = true},
     {"CumProd", accumulate, {2, 2}, .variant = TARE_MUL, .needed = TARE_ONNX_INPUT(1)},
     {"CumSum", accumulate, {2, 2}, .variant = TARE_ADD, .needed = TARE_ONNX_INPUT(1)},
     {"LogCumSumExp", log_accumulate_exp, .inputs = {1, 1}},

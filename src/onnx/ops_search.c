@@ -75,6 +75,6 @@ const tare_onnx_op tare_onnx_search_ops[] = {
     {"NonZero", non_zero, {1, 1}, .any_dtype = true},
     {"RoiAlign", align_regions, .inputs = {3, 3}},
     {"TopK", top, {1, 2}, .needed = TARE_ONNX_INPUT(1), .any_dtype = true},
-    {"Unique", unique, .inputs = {1, 1}},
+    {"Unique", unique, .inputs = {1, 1}, .jumps = true},
     {0},
 };

@@ -147,3 +147,21 @@ def test_half_floats_are_computed_as_floats(g):
     g.Softmax(g.Concat(x, hidden, axis=1))
     g.Where(g.Less(x, np.float16(0)), x, np.float16(2))
     g.check({"n": 5}, tolerance=2e-3)
+
+
+def test_what_compares_or_counts_sees_halves_rounded(g):
+    values = np.array([[1, 1.001], [300, 2.998]], np.float16)
+    x = g.given("x", values)
+    total, square = g.Add(x, np.float16(7)), g.Mul(x, x)  # 8, 8, 307 and 10, once they are rounded
+    expected = {
+        g.Equal(g.Transpose(total), g.ReduceMin(total)): [[True, False], [True, False]],
+        g.Less(total, np.float16(10)): [[True, True], [False, False]],
+        g.IsInf(square): [[False, False], [True, False]],
+        g.Floor(total): [[8, 8], [307, 10]],
+        g.ArgMax(total, axis=1): [[0], [0]],
+        g.Unique(total): [8, 10, 307],
+    }
+    with g.load() as model:
+        outputs = model.run(g.feed())
+    for name, value in expected.items():
+        np.testing.assert_array_equal(outputs[name], value, name)
