@@ -37,6 +37,15 @@ void tare_onnx_set_output(tare_onnx_call *call, int index, tare_value value) {
     if (index < call->output_count) call->outputs[index].value = value;
 }
 
+tare_value tare_onnx_apply(const tare_onnx_call *call, const char *name, tare_value *inputs, int count) {
+    const tare_onnx_op *op = tare_onnx_find(&call->importer->ops, name);
+    tare_onnx_call inner = *call;
+    inner.variant = op->variant;
+    inner.inputs = inputs;
+    inner.input_count = count;
+    return op->import(&inner);
+}
+
 static void fetch_input(tare_onnx_call *call, const tare_onnx_op *op, int index) {
     const char *name = call->node->inputs.items[index];
     if (!*name) {

@@ -55,6 +55,9 @@ extern const tare_onnx_op tare_onnx_activation_ops[], tare_onnx_attention_ops[],
     tare_onnx_shape_ops[], tare_onnx_signal_ops[], tare_onnx_slice_ops[], tare_onnx_state_ops[], tare_onnx_warp_ops[],
     tare_onnx_window_ops[];
 
+/* The op `name` on `inputs`, with this node's attributes and outputs. There must be room for all that it may take. */
+tare_value tare_onnx_apply(const tare_onnx_call *call, const char *name, tare_value *inputs, int count);
+
 /* ---- Outputs (node.c) ---- */
 
 /* Whether anything uses it. */

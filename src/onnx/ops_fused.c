@@ -65,8 +65,7 @@ static tare_value activate(tare_onnx_call *call, tare_value x, tare_onnx_reals p
 }
 
 static tare_value import_as(tare_onnx_call *call, const char *name) {
-    const tare_onnx_op *op = tare_onnx_find(&call->importer->ops, name);
-    return op->import(call);
+    return tare_onnx_apply(call, name, call->inputs, call->input_count);
 }
 
 static tare_value fused_convolution(tare_onnx_call *call) {

@@ -131,23 +131,12 @@ static tare_value dynamic_quantize_linear(tare_onnx_call *call) {
 
 /* ---- Products of codes ---- */
 
-/* The standard op `name` on other inputs, with this node's attributes. There is room for all that it may take. */
-static tare_value apply(const tare_onnx_call *call, const char *name, tare_value *inputs, int count) {
-    const tare_onnx_op *op = tare_onnx_find(&call->importer->ops, name);
-    tare_onnx_call inner = *call;
-    inner.variant = op->variant;
-    inner.inputs = inputs;
-    inner.input_count = count;
-    inner.storage = inputs[0]->dtype;
-    return op->import(&inner);
-}
-
 /* MatMul or Conv of two centred operands, as i32. */
 static tare_value exact_product(const tare_onnx_call *call, const char *name, tare_value left, tare_value right) {
     tare_builder *b = call->b;
-    tare_value sums = tare_sum_exactly(b, apply(call, name, (tare_value[3]){left, right}, 2));
+    tare_value sums = tare_sum_exactly(b, tare_onnx_apply(call, name, (tare_value[3]){left, right}, 2));
     if (sums) return sums;
-    return apply(call, name, (tare_value[3]){tare_cast(b, left, TARE_I32), tare_cast(b, right, TARE_I32)}, 2);
+    return tare_onnx_apply(call, name, (tare_value[3]){tare_cast(b, left, TARE_I32), tare_cast(b, right, TARE_I32)}, 2);
 }
 
 /* The parameters of a left side go by row, and a vector of them has to stand upright. */
@@ -239,6 +228,31 @@ static tare_value qgemm(tare_onnx_call *call) {
     return call->inputs[7] ? requantize(call, sums, scale, 7) : scale_sums(b, sums, scale);
 }
 
+/* ---- Quantised weights alone ---- */
+
+/* Input `index` is [directions, depth, gates]. Its scale and zero point are for each direction, or also for each gate.
+ */
+static tare_value lstm_matrices(const tare_onnx_call *call, int index, int scale) {
+    tare_builder *b = call->b;
+    tare_value codes = codes_at(call, index, scale + 1, 1),
+               factors[] = {scale_at(call, scale), parameter(call, scale + 1)};
+    tare_expect_rank(codes, 3, 3, "a weight");
+    for (size_t i = 0; i < TARE_COUNT_OF(factors); i++) {
+        if (!factors[i]) continue;
+        tare_expect_rank(factors[i], 0, 2, "a scale or a zero point");
+        factors[i] = tare_unsqueeze(b, tare_align(b, factors[i], 0, 2), TARE_AXIS(1));
+    }
+    return tare_transpose(b, tare_dequantize(b, codes, (tare_quantization){factors[0], factors[1]}));
+}
+
+/* The op does not say how its input and its state are quantised, so they stay floats. */
+static tare_value quantized_lstm(tare_onnx_call *call) {
+    enum { W = 1, R, W_SCALE = 8, R_SCALE = 10 };
+    call->inputs[W] = lstm_matrices(call, W, W_SCALE);
+    call->inputs[R] = lstm_matrices(call, R, R_SCALE);
+    return tare_onnx_apply(call, "LSTM", call->inputs, W_SCALE);
+}
+
 /* ---- A standard op between a dequantisation and a quantisation ---- */
 
 /* Input `index` is followed by its scale and its zero point. */
@@ -249,7 +263,7 @@ static tare_value real_input(const tare_onnx_call *call, int index) {
 
 /* "com.microsoft.QLinearAdd" applies Add. */
 static tare_value apply_namesake(const tare_onnx_call *call, tare_value *inputs, int count) {
-    return apply(call, call->node->op + strlen("com.microsoft.QLinear"), inputs, count);
+    return tare_onnx_apply(call, call->node->op + strlen("com.microsoft.QLinear"), inputs, count);
 }
 
 static tare_value coded_result(const tare_onnx_call *call, tare_value x, int index) {
@@ -304,6 +318,7 @@ const tare_onnx_op tare_onnx_quantized_ops[] = {
     {"QLinearMatMul", qlinear_matmul, .inputs = {8, 8}},
     {"QuantizeLinear", quantize_linear, .inputs = {2, 3}, .any_dtype = true},
     {"com.microsoft.DequantizeLinear", dequantize_linear, .inputs = {2, 3}, .any_dtype = true},
+    {"com.microsoft.DynamicQuantizeLSTM", quantized_lstm, .inputs = {3, 12}},
     {"com.microsoft.QGemm", qgemm, .inputs = {6, 9}},
     {"com.microsoft.QLinearAdd", qlinear_binary, .inputs = {2, 8}},
     {"com.microsoft.QLinearAveragePool", qlinear_pool, .inputs = {2, 5}},

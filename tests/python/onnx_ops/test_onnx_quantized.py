@@ -154,6 +154,21 @@ def test_the_ops_of_onnx_runtimes_quantiser(g, monkeypatch):
             assert distance.mean() < 0.02, name
 
 
+@pytest.mark.parametrize("parameter_shape", [(2,), (2, 192)])
+def test_a_quantised_lstm(g, parameter_shape):
+    x, weights = g.input("x", ["length", 2, 64], between=(-1, 1)), []
+    for depth in (64, 48):
+        zero = g.initializer(np.full(parameter_shape, 120, np.uint8))
+        weights.append(
+            (codes(g, 2, depth, 192, dtype=np.uint8), g.weight(*parameter_shape, between=(0.001, 0.002)), zero)
+        )
+    (w, *w_factors), (r, *r_factors) = weights
+    options = {"direction": "bidirectional", "hidden_size": 48, "domain": "com.microsoft", "results": 3}
+    g.DynamicQuantizeLSTM(x, w, r, g.weight(2, 384), None, None, None, None, *w_factors, *r_factors, **options)
+    g.check({"length": 1}, {"length": 9}, tolerance=0.02)  # ONNX Runtime rounds the input and the state to 8 bits
+    assert_small_in_memory(g, 1.25)
+
+
 def test_quantised_weights_stay_small(g):
     x, image = g.input("x", ["n", 300]), g.input("image", [1, 48, 12, 12])
     g.MatMul(x, dequantized(g, (300, 130)))
