@@ -10,6 +10,10 @@ static bool is_storage_only(tare_dtype dtype) {
     return dtype == TARE_F16 || dtype == TARE_BF16;
 }
 
+tare_dtype tare_onnx_storage_of(const tare_onnx_call *call, int input) {
+    return tare_onnx_value(call->importer, call->node->inputs.items[input])->dtype;
+}
+
 tare_value tare_onnx_narrow(const tare_onnx_call *call, tare_value value) {
     bool widened = is_storage_only(call->storage) && value->dtype == TARE_F32;
     if (!widened) return value;

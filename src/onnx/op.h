@@ -66,6 +66,9 @@ bool tare_onnx_wants_output(const tare_onnx_call *call, int index);
 /* Does nothing if the node has fewer outputs. */
 void tare_onnx_set_output(tare_onnx_call *call, int index, tare_value value);
 
+/* The dtype that an input had before it was widened. */
+tare_dtype tare_onnx_storage_of(const tare_onnx_call *call, int input);
+
 /* Back to the first input's dtype, if that was widened to f32 and `value` is f32. */
 tare_value tare_onnx_narrow(const tare_onnx_call *call, tare_value value);
 

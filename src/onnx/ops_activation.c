@@ -110,6 +110,7 @@ static tare_value log_softmax(tare_onnx_call *call) {
 static tare_value hardmax(tare_onnx_call *call) {
     tare_builder *b = call->b;
     tare_axes axes = softmax_axes(call);
+    if (tare_shape_static_count(&call->inputs[0]->shape) == 0) return call->inputs[0];
     int axis = __builtin_ctz(axes);
     tare_value x = tare_merge_axes(b, call->inputs[0], axis, axis + __builtin_popcount(axes));
     tare_value best = tare_arg_extreme(b, TARE_MAX, x, axis, false);

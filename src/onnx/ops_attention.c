@@ -31,8 +31,8 @@ static tare_value join_heads(const tare_onnx_call *call, tare_value x) {
 static tare_value with_past(tare_onnx_call *call, int input, int past) {
     tare_value x = split_heads(call, call->inputs[input], "kv_num_heads");
     if (call->inputs[past]) x = tare_concat(call->b, (tare_value[]){call->inputs[past], x}, 2, ROW_AXIS);
-    tare_onnx_set_output(call, input, tare_onnx_narrow(call, x));
-    return x;
+    tare_onnx_set_output(call, input, tare_cast(call->b, x, tare_onnx_storage_of(call, input)));
+    return input == VALUE ? tare_cast(call->b, x, call->inputs[QUERY]->dtype) : x;
 }
 
 static void restrict_mask(tare_builder *b, tare_attention_inputs *inputs, tare_value seen) {

@@ -39,6 +39,7 @@ static tare_value layer_norm(tare_onnx_call *call) {
 }
 
 static tare_value rms_norm(tare_onnx_call *call) {
+    call->storage = tare_onnx_storage_of(call, 1); /* the result has the scale's type */
     tare_value x = stashed_input(call);
     return rescale(call, tare_mul(call->b, x, tare_inverse_rms(call->b, x, trailing_axes(call), epsilon(call))));
 }
@@ -58,7 +59,7 @@ static tare_value track(tare_onnx_call *call, int input, tare_value of_batch) {
     of_batch = tare_reshape(b, of_batch, &running->shape);
     double momentum = tare_onnx_real(call, "momentum", 0.9F);
     tare_value step = tare_scale(b, tare_cast(b, of_batch, running->dtype), 1 - momentum);
-    tare_dtype stored = tare_onnx_value(call->importer, call->node->inputs.items[input])->dtype;
+    tare_dtype stored = tare_onnx_storage_of(call, input);
     tare_onnx_set_output(call, input - 2, tare_cast(b, tare_add(b, tare_scale(b, running, momentum), step), stored));
     return of_batch;
 }

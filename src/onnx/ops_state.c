@@ -126,8 +126,7 @@ static tare_value linear_attention(tare_onnx_call *call) {
     if (scale == 0) scale = 1 / sqrt((double)tare_size_constant(b, sizes[3], "the size of a head"));
     tare_shape shape = {4, {sizes[0], sizes[HEAD_AXIS], sizes[3], parts[VALUE]->shape.dims[3]}};
     tare_value past = call->inputs[PAST_STATE], state = past_or_zeros(b, past, parts[KEY]->dtype, &shape);
-    tare_dtype stored =
-        past ? tare_onnx_value(call->importer, call->node->inputs.items[PAST_STATE])->dtype : call->storage;
+    tare_dtype stored = past ? tare_onnx_storage_of(call, PAST_STATE) : call->storage;
 
     tare_recurrence *loop = tare_loop_begin(b, sizes[TIME_AXIS], &state, 1);
     state = next_state(loop, parts);

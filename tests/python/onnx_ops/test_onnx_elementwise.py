@@ -2,7 +2,7 @@ import numpy as np
 from onnx import TensorProto
 
 import tare
-from sketch import f32
+from sketch import assert_agrees, f32
 
 SPECIAL = f32([-np.inf, -100, -2.5, -1, -0.5, -0.0, 0, 0.5, 1, 1.5, 2.5, 100, np.inf, np.nan])
 
@@ -165,3 +165,17 @@ def test_what_compares_or_counts_sees_halves_rounded(g):
         outputs = model.run(g.feed())
     for name, value in expected.items():
         np.testing.assert_array_equal(outputs[name], value, name)
+
+
+def test_inputs_of_two_precisions(g):
+    g.opset = 23
+    half, single = g.input("half", [1, 2, 3, 8], np.float16), g.input("single", [1, 2, 3, 8])
+    dtypes = {}
+    for x, other in [(half, single), (single, half), (g.input("double", [1, 2, 3, 8], np.float64), single)]:
+        own, second = g.inputs[x][1], g.inputs[other][1]
+        dtypes |= zip(g.Attention(x, x, other, None, x, other, results=3), [own, own, second], strict=True)
+        dtypes[g.RMSNormalization(x, g.weight(8, dtype=second))] = second
+    feed = g.feed()
+    with g.load() as model:
+        for (name, actual), expected in zip(model.run(feed).items(), g.oracle(True).run(None, feed), strict=True):
+            assert_agrees(actual, expected.astype(dtypes[name]), 4e-3, name)

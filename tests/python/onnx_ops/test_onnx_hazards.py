@@ -61,3 +61,11 @@ def test_an_index_out_of_range_fails_only_its_run(g):
                     model.run(feed | {name: bad})
         for name, value in model.run(feed).items():
             assert_agrees(value, before[name], 0, name)
+
+
+def test_an_empty_axis_gives_an_empty_result(g):
+    x = g.input("x", [3, 0])
+    for op in ["Softmax", "LogSoftmax", "Hardmax", "LpNormalization"]:
+        getattr(g, op)(x)
+    with g.load() as model:
+        assert [result.shape for result in model.run(g.feed()).values()] == [(3, 0)] * 4
