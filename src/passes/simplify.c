@@ -42,6 +42,7 @@ static tare_value sigmoid_denominator(tare_value x) {
 
 /* A gate that is read elsewhere has to be computed anyway. */
 static tare_value without_reciprocal(const tare_rewriter *r, tare_value product, const tare_value *x) {
+    TARE_ASSERT(x[0] && x[1]);
     for (int side = 0; side < 2; side++) {
         tare_value denominator = r->uses[product->operands[side]->id] == 1 ? sigmoid_denominator(x[side]) : NULL;
         if (denominator) return tare_map2(r->builder, TARE_DIV, x[1 - side], denominator);
