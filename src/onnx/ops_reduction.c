@@ -7,6 +7,8 @@
 enum { MEAN = TARE_OPCODE_COUNT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
 
 static tare_value apply(tare_builder *b, int variant, tare_value x, tare_axes axes) {
+    if ((variant == LOG_SUM || variant == LOG_SUM_EXP) && !tare_dtype_is_float(x->dtype))
+        return tare_cast(b, apply(b, variant, tare_cast(b, x, TARE_F64), axes), x->dtype);
     switch (variant) {
     case MEAN: return tare_mean(b, x, axes);
     case L1: return tare_norm(b, x, axes, 1);

@@ -23,6 +23,7 @@ static tare_value reflect(tare_builder *b, tare_value index, tare_dim length, bo
 
 /* `position` is [batch, places], in elements. */
 static taps taps_along(tare_builder *b, tare_value position, tare_dim length, const tare_warping *warping) {
+    TARE_ASSERT(position);
     tare_require_at_least(b, length, 1, "an empty image has nothing to sample");
     /* The limit keeps the arithmetic on indices from overflowing. */
     tare_value far = tare_real(b, position->dtype, 0x1p40);

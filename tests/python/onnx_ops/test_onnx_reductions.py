@@ -74,3 +74,11 @@ def test_group_normalization_once_had_a_scale_for_each_group(g):
     g.GroupNormalization(g.given("x", f32([[[1], [3], [7], [5]]])), [2.0, 3.0], [0.0, 10.0], num_groups=2, epsilon=0.0)
     with g.load() as model:
         assert model.run(g.feed())[g.outputs[0]].ravel().tolist() == [-2, 2, 13, 7]
+
+
+def test_logarithms_of_integers_are_truncated(g):
+    x = g.given("x", np.array([[1, 2, 3], [900, 900, 900]], np.int32))
+    g.ReduceLogSum(x, [1])
+    g.ReduceLogSumExp(x, [1])
+    with g.load() as model:
+        assert [result.tolist() for result in model.run(g.feed()).values()] == [[[1], [7]], [[3], [901]]]
