@@ -8,14 +8,14 @@ tare_value tare_relu(tare_builder *b, tare_value x) {
 
 tare_value tare_leaky_relu(tare_builder *b, tare_value x, tare_value slope) {
     tare_value scaled = tare_mul(b, x, tare_expand(b, slope, &x->shape));
-    return tare_where(b, tare_binary_with(b, TARE_LT, x, 0), scaled, x);
+    return tare_where(b, tare_binary_with(b, TARE_LE, x, 0), scaled, x);
 }
 
 /* exp(y) - 1 is tanh(y / 2) * (exp(y) + 1), which does not cancel near 0 and, unlike EXPM1, runs on vectors. */
 tare_value tare_elu(tare_builder *b, tare_value x, double alpha, double rate) {
     tare_value sum = tare_binary_with(b, TARE_ADD, tare_map1(b, TARE_EXP, tare_scale(b, x, rate)), 1);
     tare_value curve = tare_scale(b, tare_mul(b, tare_map1(b, TARE_TANH, tare_scale(b, x, rate / 2)), sum), alpha);
-    return tare_where(b, tare_binary_with(b, TARE_LT, x, 0), curve, x);
+    return tare_where(b, tare_binary_with(b, TARE_LE, x, 0), curve, x);
 }
 
 tare_value tare_sigmoid(tare_builder *b, tare_value x) {

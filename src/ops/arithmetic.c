@@ -33,10 +33,11 @@ tare_value tare_reciprocal(tare_builder *b, tare_value x) {
     return tare_div(b, tare_real(b, x->dtype, 1), x);
 }
 
+/* The product keeps a zero or a NaN, and has the gradient 0. */
 tare_value tare_sign(tare_builder *b, tare_value x) {
     tare_value positive = tare_binary(b, TARE_LT, tare_real(b, x->dtype, 0), x);
     tare_value negative = tare_binary_with(b, TARE_LT, x, 0);
-    tare_value others = tare_where(b, negative, tare_integer(b, x->dtype, -1), x);
+    tare_value others = tare_where(b, negative, tare_integer(b, x->dtype, -1), tare_scale(b, x, 0));
     return tare_where(b, positive, tare_integer(b, x->dtype, 1), others);
 }
 

@@ -1,6 +1,7 @@
 """For `grad=True`: what PyTorch's autograd would leave out, marked so that Tare's leaves it out too."""
 
 import copy
+import operator
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -27,9 +28,15 @@ def _refuse(node: fx.Node, what: str) -> None:
     raise Error(f"Tare has no gradient for {what}, at {source_line(node) or node.name}", "unsupported")
 
 
+def _viewed(node: fx.Node) -> fx.Node:
+    while node.target is operator.getitem or getattr(node.target, "is_view", False):
+        node = node.all_input_nodes[0]
+    return node
+
+
 def _writes_to_an_argument(node: fx.Node) -> bool:
     writes = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-    return writes and isinstance(node.args[0], fx.Node) and node.args[0].op == "placeholder"
+    return writes and isinstance(node.args[0], fx.Node) and _viewed(node.args[0]).op == "placeholder"
 
 
 def _detach_results(module: fx.GraphModule, block: fx.Node) -> None:

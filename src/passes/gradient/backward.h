@@ -27,6 +27,9 @@ void tare_start_sums(tare_backward *back);
 /* Adds to the gradient of `x`, if it varies. */
 void tare_pass_back(tare_backward *back, tare_value x, tare_value gradient);
 
+/* The same where `taken` holds. Elsewhere `x`, and the maps that it comes from, pass back 0, even in place of NaN. */
+void tare_pass_back_where(tare_backward *back, tare_value x, tare_value gradient, tare_value taken);
+
 /* The same for the part of its operand that `slice` takes, with a step of 1. */
 void tare_pass_back_part(tare_backward *back, tare_value slice, tare_value gradient);
 

@@ -41,6 +41,15 @@ static bool clamped(tare_backward *back, tare_value y, tare_value gradient) {
     return true;
 }
 
+/* y = max(log(x), low), as in binary cross-entropy. The bound is there for x = 0, where the parts would give 0 / 0. */
+static bool bounded_logarithm(tare_backward *back, tare_value y, tare_value gradient) {
+    if (!is_map(y, TARE_MAX) || tare_varies(back, y->operands[1])) return false;
+    tare_value logarithm = y->operands[0], low = y->operands[1];
+    if (!is_map(logarithm, TARE_LOG) && !is_map(logarithm, TARE_LOG1P)) return false;
+    tare_pass_back_where(back, logarithm, gradient, tare_map2(back->b, TARE_LT, low, tare_saved(back, y)));
+    return true;
+}
+
 typedef tare_value along_axes(tare_builder *b, tare_value x, tare_axes axes);
 
 /* The axes along which `y` is `function` of x, where `shifted` is x - max(x); or none. The builder shares equal nodes,
@@ -90,6 +99,6 @@ static bool log_softmax(tare_backward *back, tare_value y, tare_value gradient) 
 }
 
 bool tare_composite_gradient(tare_backward *back, tare_value node, tare_value gradient) {
-    return gated(back, node, gradient) || clamped(back, node, gradient) || softmax(back, node, gradient) ||
+    return gated(back, node, gradient) || clamped(back, node, gradient) || bounded_logarithm(back, node, gradient) || softmax(back, node, gradient) ||
            log_softmax(back, node, gradient);
 }

@@ -104,12 +104,20 @@ static tare_value of_extreme(const tare_backward *back, tare_value node, int sid
 }
 
 static void select_gradient(tare_backward *back, tare_value node, tare_value gradient) {
-    tare_value outer = back->mask, condition = tare_saved(back, node->operands[0]);
-    for (int side = 1; side <= 2; side++) {
-        tare_value taken = side == 1 ? condition : tare_map1(back->b, TARE_NOT, condition);
-        back->mask = outer ? tare_map2(back->b, TARE_AND, outer, taken) : taken;
-        tare_pass_back(back, node->operands[side], gradient);
-    }
+    tare_value condition = tare_saved(back, node->operands[0]);
+    tare_pass_back_where(back, node->operands[1], gradient, condition);
+    tare_pass_back_where(back, node->operands[2], gradient, tare_map1(back->b, TARE_NOT, condition));
+}
+
+/* As in a norm or a standard deviation, whose gradient at 0 is 0. */
+static bool is_root_of_sum(tare_value node) {
+    tare_scalar exponent = {.real = node->attributes.opcode == TARE_SQRT ? 0.5 : 1};
+    if (node->attributes.opcode == TARE_POW && !tare_uniform(node->operands[1], &exponent)) return false;
+    if (!(exponent.real > 0 && exponent.real < 1)) return false;
+    tare_value x = node->operands[0];
+    while (x->op == TARE_OP_RESHAPE || (x->op == TARE_OP_MAP && x->attributes.opcode == TARE_DIV))
+        x = x->operands[0];
+    return x->op == TARE_OP_REDUCE;
 }
 
 static tare_value of_operand(tare_backward *back, tare_value node, int side, tare_value gradient) {
@@ -120,9 +128,6 @@ static tare_value of_operand(tare_backward *back, tare_value node, int side, tar
     if (opcode == TARE_REPLACE) return side == 1 ? gradient : tare_full_like(b, gradient, 0);
 
     site s = {b, gradient, .x = tare_saved(back, x), .y = tare_saved(back, node)};
-    /* A norm's root has the gradient 0 at 0. */
-    if (opcode == TARE_SQRT && x->op == TARE_OP_REDUCE)
-        return tare_only_where(b, is_nonzero(b, s.y), of_one_operand(opcode, s));
     if (node->operand_count == 1) return of_one_operand(opcode, s);
     s.other = tare_saved(back, node->operands[1 - side]);
     if (opcode == TARE_MIN || opcode == TARE_MAX) return of_extreme(back, node, side, s);
@@ -137,6 +142,9 @@ void tare_map_gradient(tare_backward *back, tare_value node, tare_value gradient
     }
     for (int side = 0; side < node->operand_count; side++) {
         tare_value x = node->operands[side];
-        if (tare_varies(back, x)) tare_pass_back(back, x, of_operand(back, node, side, gradient));
+        if (!tare_varies(back, x)) continue;
+        tare_value share = of_operand(back, node, side, gradient);
+        if (is_root_of_sum(node)) share = tare_only_where(back->b, is_nonzero(back->b, tare_saved(back, node)), share);
+        tare_pass_back(back, x, share);
     }
 }

@@ -22,6 +22,7 @@ static tare_value as_matrix(tare_builder *b, tare_value x) {
 
 /* The one matrix that `right` repeats for a whole batch, perhaps with leading axes of size 1; or null. */
 static tare_value shared_matrix(tare_value right) {
+    if (right->shape.rank == 2) return right;
     tare_value source = right->op == TARE_OP_BROADCAST ? right->operands[0] : right;
     for (int axis = 0; axis < source->shape.rank; axis++) {
         bool in_matrix = axis >= source->shape.rank - 2;

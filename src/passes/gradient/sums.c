@@ -37,12 +37,19 @@ void tare_pass_back(tare_backward *back, tare_value x, tare_value gradient) {
     add(back->b, &back->sums[x->id], tare_reshape(back->b, gradient, &x->shape), back->mask);
 }
 
+void tare_pass_back_where(tare_backward *back, tare_value x, tare_value gradient, tare_value taken) {
+    if (!tare_varies(back, x)) return;
+    add(back->b, &back->sums[x->id], gradient, back->mask ? tare_map2(back->b, TARE_AND, back->mask, taken) : taken);
+}
+
+/* A slice that turns out empty may start outside its axis. */
 static void add_padded(tare_backward *back, tare_value slice, tare_value gradient) {
     tare_dims *dims = back->b->dims;
     tare_value whole = slice->operands[0];
     int axis = slice->attributes.axis;
-    tare_dim start = slice->attributes.start, end = tare_dim_add(dims, start, slice->shape.dims[axis]);
-    gradient = tare_pad_axis(back->b, gradient, axis, start, tare_dim_sub(dims, whole->shape.dims[axis], end), NULL);
+    tare_dim spare = tare_dim_sub(dims, whole->shape.dims[axis], slice->shape.dims[axis]);
+    tare_dim before = tare_dim_min(dims, tare_dim_max(dims, slice->attributes.start, tare_size(back->b, 0)), spare);
+    gradient = tare_pad_axis(back->b, gradient, axis, before, tare_dim_sub(dims, spare, before), NULL);
     add(back->b, &back->sums[whole->id], gradient, NULL);
 }
 

@@ -42,6 +42,21 @@ static void bad_options_are_refused(void **state) {
     assert_int_equal(tare_extract_weights(fixture->onnx, NULL, fixture->weights, NULL), TARE_INVALID);
 }
 
+static void bad_options_for_training_are_refused(void **state) {
+    const compilation *fixture = *state;
+    tare_compile_options options = {.size = sizeof options, .grad_weight_count = 1};
+    assert_refused(fixture, &options, TARE_INVALID, "needs the flag TARE_COMPILE_GRAD");
+    options.flags = TARE_COMPILE_GRAD;
+    assert_refused(fixture, &options, TARE_INVALID, "grad_weights[0] is null");
+    options.grad_weights = (const char *[]){"weight", NULL};
+    assert_refused(fixture, &options, TARE_INVALID, "\"y\" is f32[batch, 4]");
+    options.grad_weight_count = 2;
+    assert_refused(fixture, &options, TARE_INVALID, "grad_weights[1] is null");
+
+    options = (tare_compile_options){.size = sizeof options, .workspace_budget = -1};
+    assert_refused(fixture, &options, TARE_INVALID, "negative");
+}
+
 static void options_of_a_later_version_are_taken_at_their_default(void **state) {
     const compilation *fixture = *state;
     struct {
@@ -125,6 +140,42 @@ static void failing_any_allocation_leaves_the_earlier_files(void **state) {
     tare_model_release(model);
 }
 
+static void failing_any_allocation_for_gradients_under_a_budget_leaks_nothing(void **state) {
+    const compilation *fixture = *state;
+    tare_compile_options options = fixture->options;
+    options.dims = &(tare_dim_range){"batch", 1, 1};
+    options.grad_weights = (const char *[]){"w*"};
+    options.dim_count = options.grad_weight_count = 1;
+    options.flags = TARE_COMPILE_GRAD;
+    options.workspace_budget = 4096;
+    compilation_write_onnx(fixture, 1, 2);
+    uint64_t nth = 1;
+    for (;; nth++) {
+        tare_ledger_inject_fault(options.ledger, nth);
+        tare_status status = tare_compile_onnx(fixture->onnx, fixture->artifact, &options);
+        bool struck = tare_ledger_inject_fault(options.ledger, 0) == 0;
+        assert_int_equal(status, struck ? TARE_OUT_OF_MEMORY : TARE_OK);
+        tare_memory memory = {.size = sizeof memory};
+        assert_int_equal(tare_ledger_memory(options.ledger, &memory), TARE_OK);
+        assert_int_equal(memory.total, 0);
+        if (!struck) break;
+        assert_int_equal(count_entries(fixture->folder), 1);
+    }
+    assert_true(nth > 3);
+
+    tare_model *model = NULL;
+    tare_context *context = NULL;
+    assert_int_equal(tare_model_load(fixture->artifact, NULL, &model), TARE_OK);
+    assert_int_equal(tare_context_create(model, &context), TARE_OK);
+    float loss = 0, gradient = 0;
+    tare_tensor x = {"x", TARE_F32, 2, (const int64_t[]){1, 1}, NULL, &(float){3}};
+    tare_buffer outputs[] = {{&loss, sizeof loss}, {&gradient, sizeof gradient}};
+    assert_int_equal(tare_context_run(context, &x, 1, outputs, 2, NULL), TARE_OK);
+    assert_true(loss == 6 && gradient == 3);
+    tare_context_destroy(context);
+    tare_model_release(model);
+}
+
 static void a_command_splits_at_spaces_outside_quotes(void **state) {
     const compilation *fixture = *state;
     static const char *const expected[] = {"ccache", "/opt/my tools/cc", "-DA=it's", "", "open end"};
@@ -140,9 +191,11 @@ static void a_command_splits_at_spaces_outside_quotes(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(bad_options_are_refused),
+        TEST(bad_options_for_training_are_refused),
         TEST(options_of_a_later_version_are_taken_at_their_default),
         TEST(threads_compile_into_one_folder_at_once),
         TEST(failing_any_allocation_leaves_the_earlier_files),
+        TEST(failing_any_allocation_for_gradients_under_a_budget_leaks_nothing),
         TEST(a_command_splits_at_spaces_outside_quotes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -216,6 +216,8 @@ static void products_of_matrices(tare_builder *b) {
     check(b, tare_matrix_product(b, varying(b, "batch length 3"), varying(b, "1 3 4")));
     check(b, tare_matrix_product(b, varying(b, "batch 1 length 3"), tare_transpose(b, varying(b, "batch 2 4 3"))));
     check(b, tare_matrix_product(b, varying(b, "4 3"), varying(b, "batch 3 length")));
+    tare_shape matrix = shape_of(b, "3 4");
+    check(b, tare_matrix_product(b, varying(b, "batch length 3"), tare_expand(b, varying(b, "4"), &matrix)));
 }
 
 static void a_few_trained_columns_among_features(tare_builder *b) {
@@ -281,6 +283,14 @@ static void kinks_ties_and_zeros(tare_builder *b) {
     assert_gradient(b, tare_relu(b, varying(b, "4")), mixed, (float[]){1, 0, 1, 1});
     assert_gradient(b, tare_map1(b, TARE_ABS, varying(b, "4")), zeros, zeros);
     assert_gradient(b, tare_norm(b, varying(b, "4"), 1, 2), zeros, zeros);
+    assert_gradient(b, tare_norm(b, varying(b, "4"), 1, 3), zeros, zeros);
+    tare_value variance = tare_squeeze(b, tare_mean(b, tare_map1(b, TARE_ABS, varying(b, "4")), 1), 1);
+    assert_gradient(b, tare_map1(b, TARE_SQRT, variance), zeros, zeros);
+    assert_gradient(b, tare_sign(b, varying(b, "4")), mixed, zeros);
+    assert_gradient(b, tare_leaky_relu(b, varying(b, "4"), tare_real(b, TARE_F32, 2)), mixed, (float[]){1, 2, 1, 1});
+    assert_gradient(b, tare_elu(b, varying(b, "4"), 2, 1), mixed, (float[]){1, 2, 1, 1});
+    assert_gradient(b, tare_binary_with(b, TARE_MAX, tare_map1(b, TARE_LOG, varying(b, "4")), -100),
+                    (float[]){2, 0, 4, 1}, (float[]){0.5F, 0, 0.25F, 1});
     assert_gradient(b, tare_softplus(b, varying(b, "4")), zeros, (float[]){0.5F, 0.5F, 0.5F, 0.5F});
     assert_gradient(b, tare_reduce(b, TARE_MAX, varying(b, "4"), 1), mixed, (float[]){0, 0, 0.5F, 0.5F});
     assert_gradient(b, tare_reduce(b, TARE_MUL, varying(b, "4"), 1), mixed, (float[]){0, 18, 0, 0});

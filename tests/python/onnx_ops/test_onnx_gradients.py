@@ -61,6 +61,15 @@ def test_a_size_that_the_run_finds(g):
         assert model.run({"x": f32([1, -5, 3])})["grad.gain"].tolist() == [4]
 
 
+def test_a_slice_may_start_past_the_end(g):
+    scores = g.Mul(g.input("x", ["n"]), g.initializer(f32([2]), "gain"))
+    parts = g.Slice(scores, [2], [99]), g.Slice(scores, [-1], [-2], [0], [-1])
+    g.ReduceSum(g.Concat(*parts, axis=0))
+    with g.load(grad=True) as model:
+        gradients = [model.run({"x": f32([1, 2, 4, 8][:n])})["grad.gain"].item() for n in range(5)]
+    assert gradients == [0, 1, 2, 8, 20]
+
+
 # ---- Memory ----
 
 DEPTH, WIDTH, ROWS = 16, 32, 256

@@ -16,6 +16,7 @@ from ahead import Lambda, load
 LOSSES = """
 F.cross_entropy(x, labels, label_smoothing=0.1) + F.cross_entropy(y, labels, ignore_index=1)
 F.binary_cross_entropy_with_logits(x * 0 + y - y.detach(), x.detach().sigmoid()) + F.binary_cross_entropy(y.sigmoid(), x.sigmoid())
+F.binary_cross_entropy((x.sign() * 200 + x).sigmoid(), y.detach().sigmoid()) + (y * 0).std() + F.leaky_relu(y - y.detach())
 F.smooth_l1_loss(x, y) + F.l1_loss(x, y) + F.kl_div(x.log_softmax(1), y.softmax(1), reduction="batchmean")
 F.cosine_similarity(x, y) + F.normalize(x * 0).sum(1) * 1e-12 + x.std(1) + x.logsumexp(1) + x.prod(1)
 F.silu(x * 100) + F.elu(x * 100) + F.softplus(y * 50) + F.logsigmoid(y * 100) + F.relu6(x * 5) + F.hardswish(y) + F.mish(x)
@@ -37,15 +38,16 @@ torch.einsum("nchw,cdij->ndh", image, filters) + (image.half() * 2).float()[...,
 class Expressions(nn.Module):
     """Each line has parameters of its own, so that a wrong gradient names its line."""
 
-    def __init__(self):
+    def __init__(self, texts):
         super().__init__()
+        self.texts = texts
         shapes = {"x": [6], "y": [6], "table": [4, 6], "image": [4, 7, 6], "filters": [4, 4, 3, 3]}
-        own = [{name: torch.randn(shape) / 2 for name, shape in shapes.items() if name in line} for line in LOSSES]
+        own = [{name: torch.randn(shape) / 2 for name, shape in shapes.items() if name in line} for line in texts]
         self.lines = nn.ModuleList(nn.ParameterDict(parameters) for parameters in own)
 
     def forward(self, noise, labels):
         total = 0
-        for line, parameters in zip(LOSSES, self.lines, strict=True):
+        for line, parameters in zip(self.texts, self.lines, strict=True):
             names = {"torch": torch, "F": functional, "labels": labels, **parameters}
             for name, term in {"x": noise, "y": noise.flip(1), "image": noise[:, None, None]}.items():
                 names[name] = names.get(name, 0) + term
@@ -69,12 +71,13 @@ def assert_like_autograd(model, module, *inputs):
         )
 
 
-def test_many_ops_at_dynamic_sizes(tmp_path):
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.long)])
+def test_many_ops_at_dynamic_sizes(stride, tmp_path):
     def inputs(batch):
         return torch.randn(batch, 6), torch.arange(batch) % 4
 
     torch.manual_seed(0)
-    module, batch = Expressions(), {0: Dim("batch", min=2, max=99)}
+    module, batch = Expressions(LOSSES[2 % stride :: stride]), {0: Dim("batch", min=2, max=99)}
     with load(module, tmp_path, args=inputs(3), dynamic_shapes=(batch, batch), grad=True) as model:
         for size in (2, 19):
             assert_like_autograd(model, module, *inputs(size))
@@ -132,7 +135,7 @@ class Reversal(torch.autograd.Function):
 def clamp_unseen(module, x):
     hidden = module.layer(x)
     with torch.no_grad():
-        hidden.clamp_(0, 1)
+        hidden[:, 1:].clamp_(0, 1)
     return hidden.sum()
 
 
