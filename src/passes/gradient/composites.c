@@ -99,6 +99,6 @@ static bool log_softmax(tare_backward *back, tare_value y, tare_value gradient) 
 }
 
 bool tare_composite_gradient(tare_backward *back, tare_value node, tare_value gradient) {
-    return gated(back, node, gradient) || clamped(back, node, gradient) || bounded_logarithm(back, node, gradient) || softmax(back, node, gradient) ||
-           log_softmax(back, node, gradient);
+    return gated(back, node, gradient) || clamped(back, node, gradient) || bounded_logarithm(back, node, gradient) ||
+           softmax(back, node, gradient) || log_softmax(back, node, gradient);
 }
