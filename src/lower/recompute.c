@@ -149,13 +149,15 @@ static int *first_turns(const fitter *f) {
 static void find_lifetimes(const fitter *f, tare_program *program) {
     const tare_replay *replay = &f->replay;
     const int *turn_of = first_turns(f);
+    program->buffers.items = TARE_NEW(f->workload.arena, tare_program_buffer, replay->holds.count);
+    program->buffers.count = program->buffers.capacity = replay->holds.count;
     for (int home = 0; home < replay->holds.count; home++) {
         tare_program_buffer buffer = f->program->buffers.items[replay->holds.items[home]];
         bool stays = f->workload.buffers[replay->holds.items[home]].writers.count == 0;
         buffer.first_step = stays ? turn_of[buffer.first_step] : TARE_NONE;
         buffer.last_step = stays ? turn_of[buffer.last_step] : TARE_NONE;
         buffer.below = (tare_int_list){0};
-        TARE_PUSH(f->workload.arena, &program->buffers, buffer);
+        program->buffers.items[home] = buffer;
     }
     for (int turn = 0; turn < replay->turns.count; turn++) {
         int step = replay->turns.items[turn].step;

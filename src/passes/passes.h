@@ -15,7 +15,7 @@ const tare_graph *tare_sink_permutes(const tare_graph *graph);
 
 /* Adds the output "grad.NAME", the gradient of the first output, for each float weight that it depends on. If there are
  * `patterns`, only for the weights that those name or match as fnmatch does. Raises where there is no gradient. */
-const tare_graph *tare_add_gradients(const tare_graph *graph, const char *const *patterns, size_t count);
+const tare_graph *tare_add_gradients(const tare_graph *source, const char *const *patterns, size_t count);
 
 /* Removes what tare_detach has left. tare_add_gradients does that too. */
 const tare_graph *tare_drop_detaching(const tare_graph *graph);
