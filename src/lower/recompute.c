@@ -180,7 +180,7 @@ static double plan(const fitter *f, tare_program *program) {
     *program = (tare_program){.graph = f->program->graph};
     find_lifetimes(f, program);
     double *bytes = TARE_NEW(f->workload.arena, double, program->buffers.count);
-    for (int home = 0; home < program->buffers.count; home++)
+    for (int home = 0; home < f->replay.holds.count; home++)
         bytes[home] = f->workload.buffers[f->replay.holds.items[home]].bytes;
     return tare_plan_memory_for(program, f->replay.turns.count, bytes);
 }
