@@ -91,7 +91,7 @@ def test_a_profile_accounts_for_each_step(cli):
     _, lookup, product, softmax = profile["steps"]
     assert [(step["kind"], step["name"], step["shapes"]) for step in profile["steps"]] == [
         ("loops", "lookup", "[5]"),  # checks the indices
-        ("loops", "lookup", "[5, 32]"),
+        ("loops", "lookup", "[5] rows of [32]"),
         ("gemm", "project\x1b", "[5, 32] x [32, 64]"),
         ("loops", "normalize", "[5] rows of [64]"),
     ]

@@ -105,9 +105,10 @@ def site(checkout, tmp_path_factory):
 
 
 def test_pip_gives_the_command_and_a_package_that_needs_only_numpy(site, build):
-    assert [
-        line for line in next(site.glob("*.dist-info/METADATA")).read_text().splitlines() if "Requires-Dist" in line
-    ] == ["Requires-Dist: numpy>=1.24", 'Requires-Dist: torch>=2.16; extra == "torch"']
+    metadata = next(site.glob("*.dist-info/METADATA")).read_text().splitlines()
+    required = [line for line in metadata if line.startswith("Requires-Dist") and "extra ==" not in line]
+    assert required == ["Requires-Dist: numpy>=1.24"]
+    assert {"Provides-Extra: onnx", "Provides-Extra: torch"} <= set(metadata)
     run(site / "bin/tare", "compile", "model.onnx", "-o", "from_command.so")
     script = """
         import sys, numpy as np
