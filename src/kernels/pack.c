@@ -68,6 +68,19 @@ static void pack_from_columns(tare_matrix source, row_cursor start) {
 static void pack_from_rows(tare_matrix source, row_cursor cursor) {
     /* The processor's own prefetcher does not follow short reads that are pages apart. */
     const uintptr_t lead_rows = 24, lead = lead_rows * (uintptr_t)source.row_stride * sizeof(float);
+    if (cursor.taps == 1 && source.column_stride == 1 && cursor.columns == TARE_TILE_COLUMNS) {
+        /* The usual case. With so few instructions to a row, many rows are on their way at once. */
+        for (int64_t row = 0; row < cursor.depth; row++) {
+            TARE_UNROLL
+            for (int64_t column = 0; column < TARE_TILE_COLUMNS; column += TARE_LANES) {
+                const float *from = source.data + row * source.row_stride + column;
+                if (column * sizeof(float) % TARE_CACHE_LINE == 0) tare_prefetch_far((uintptr_t)from + lead);
+                tare_vec_store(cursor.block + row * TARE_TILE_COLUMNS + column, tare_vec_load(from, TARE_LANES),
+                               TARE_LANES);
+            }
+        }
+        return;
+    }
     for (int64_t row = 0; row < cursor.taps * cursor.depth; row++) {
         const float *from = source.data + row * source.row_stride;
         float *to = next_row(&cursor);

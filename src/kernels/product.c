@@ -184,8 +184,10 @@ static void run_row_block(worker *w, int64_t instance, tare_range rows) {
     const tare_product *product = w->plan->product;
     int64_t first_output = instance * product->rows;
     tare_list_rows(&product->left, rows, first_output, &w->rows);
-    for (int64_t begin = w->panels.begin; begin < w->panels.end; begin += BLOCK_PANELS) {
-        tare_range panels = {begin, tare_least(begin + BLOCK_PANELS, w->panels.end)};
+    /* Turning the left side again would cost more than the outputs' leaving the cache. */
+    int64_t block_panels = product->left_block_offset ? w->plan->panels : BLOCK_PANELS;
+    for (int64_t begin = w->panels.begin; begin < w->panels.end; begin += block_panels) {
+        tare_range panels = {begin, tare_least(begin + block_panels, w->panels.end)};
         run_column_block(w, rows, panels);
         if (!product->epilogue || !product->epilogue->block) continue;
         tare_range columns = columns_of(w->plan, panels);
