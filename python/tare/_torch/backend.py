@@ -19,7 +19,6 @@ import torch
 from torch import fx
 from torch._dynamo import compiled_autograd
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
 from tare._error import Error
@@ -29,7 +28,7 @@ from tare._torch.explain import Fallback, Run
 from tare._torch.fast_paths import FAST_PATHS
 from tare._torch.partition import Piece, partition
 from tare._torch.region import Region, extract, spell_out, unload_all
-from tare._torch.training import TRAINING
+from tare._torch.training import TRAINING, split_joint
 from tare._torch.translate import fault, source_line
 
 Boxed = Callable[[list[Any]], Any]
@@ -217,7 +216,7 @@ class _Backend:
             inference_compiler=partial(_compile, run, may_fall_back),
             fw_compiler=partial(_compile_forward, run, may_fall_back),
             bw_compiler=partial(_compile, Run(run.start, None, is_backward=True), may_fall_back),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=split_joint,
             decompositions=_decompositions(),
             keep_inference_input_mutations=True,
         )(module, inputs)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._prims.rng_prims import run_with_rng_state
 
 from tare._torch.layout import inverse, memory_order
 
@@ -65,6 +67,17 @@ def _blank_like(x: Tensor, size: list[int], stride: list[int], **options: Any) -
     """Compiled autograd starts each gradient with one."""
     given = {name: option for name, option in options.items() if option is not None}
     return torch.empty_strided(size, stride, **{"dtype": x.dtype, "device": x.device} | given)
+
+
+def split_joint(joint: fx.GraphModule, *inputs: Any, **options: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
+    """Into forward and backward. PyTorch leaves no fake value on a draw that checkpointing repeats, and without one
+    no region could read it."""
+    forward, backward = min_cut_rematerialization_partition(joint, *inputs, **options)
+    for node in backward.graph.find_nodes(op="call_function", target=run_with_rng_state):
+        (state, draw, *arguments), named = fx.map_arg((node.args, node.kwargs), lambda source: source.meta["val"])
+        with state.fake_mode:
+            node.meta["val"] = draw(*arguments, **named)
+    return forward, backward
 
 
 TRAINING: dict[Any, Callable[..., Any]] = {

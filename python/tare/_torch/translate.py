@@ -21,6 +21,9 @@ __all__ = ["OWN_LOWERING", "declare_input", "fault", "in_schema_order", "refusal
 _DESCRIPTIVE = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _NODES_NAMED = 3
 
+_DRAWS = "it draws random numbers, and Tare has no generator; pass them in as an input"
+_CHECKPOINTED_DRAWS = {"run_and_save_rng_state", "run_with_rng_state"}
+
 # The key of a node's meta under which it may have a lowering that is right only where the node stands.
 OWN_LOWERING = "tare_lowering"
 
@@ -153,10 +156,12 @@ def _check_values(node: Any) -> None:
 def missing_reason(target: Any) -> str:
     """Why an op has no lowering."""
     if isinstance(target, torch._ops.HigherOrderOperator):
+        if target.name() in _CHECKPOINTED_DRAWS:
+            return _DRAWS
         return "control flow and other ops that take a graph are not supported"
     if isinstance(target, torch._ops.OpOverload):
         if torch.Tag.nondeterministic_seeded in target.tags:
-            return "it draws random numbers, and Tare has no generator; pass them in as an input"
+            return _DRAWS
         if torch.Tag.dynamic_output_shape in target.tags:
             return "the shape of its result depends on the data"
         if target._schema.is_mutable:

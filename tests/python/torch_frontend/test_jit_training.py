@@ -160,7 +160,9 @@ def test_dropout_does_not_split_a_region_and_checkpointing_draws_the_same_again(
         x = torch.randn(50, requires_grad=True)
         return torch.autograd.grad(call(x), x), torch.rand(3)
 
-    torch.testing.assert_close(step(torch.compile(function, backend="tare")), step(function))
+    with watching() as calls:
+        torch.testing.assert_close(step(torch.compile(function, backend="tare")), step(function))
+    assert all("draws random numbers" in fallback.reason for fallback in calls.fallbacks())
     assert tare.explain(lambda x: block(block(x)), torch.randn(50)).regions == 1
 
 
