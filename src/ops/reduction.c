@@ -30,10 +30,12 @@ tare_value tare_norm(tare_builder *b, tare_value x, tare_axes axes, double p) {
     if (!(p > 0)) tare_raise(TARE_INVALID, "the order of a norm must be positive");
     if (p == 1) return tare_sum(b, tare_map1(b, TARE_ABS, x), axes);
     if (!tare_dtype_is_float(x->dtype)) return tare_cast(b, tare_norm(b, tare_cast(b, x, TARE_F64), axes, p), x->dtype);
-    if (p == 2) return tare_map1(b, TARE_SQRT, tare_sum(b, tare_mul(b, x, x), axes));
-    tare_value magnitude = tare_map1(b, TARE_ABS, x);
-    tare_value sum = tare_sum(b, tare_power(b, magnitude, tare_real(b, x->dtype, p)), axes);
-    return tare_binary_with(b, TARE_POW, sum, 1 / p);
+    tare_value powers =
+        p == 2 ? tare_mul(b, x, x) : tare_power(b, tare_map1(b, TARE_ABS, x), tare_real(b, x->dtype, p));
+    tare_value sum = tare_sum(b, powers, axes);
+    /* One element leaves no sum, and the gradient of a bare root is not 0 at 0. */
+    if (sum == powers) return tare_map1(b, TARE_ABS, x);
+    return p == 2 ? tare_map1(b, TARE_SQRT, sum) : tare_binary_with(b, TARE_POW, sum, 1 / p);
 }
 
 tare_value tare_arg_extreme(tare_builder *b, tare_opcode opcode, tare_value x, int axis, bool last) {

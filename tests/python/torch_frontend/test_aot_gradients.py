@@ -83,6 +83,15 @@ def test_many_ops_at_dynamic_sizes(stride, tmp_path):
             assert_like_autograd(model, module, *inputs(size))
 
 
+def test_the_norm_of_one_element_has_no_gradient_at_0(tmp_path):
+    def loss(module, x):
+        return ((module.column * x).norm(dim=1) + (module.column * x).norm(3, dim=1)).sum()
+
+    module, x = Lambda(loss, column=nn.Parameter(torch.tensor([[-2.0], [0.0], [3.0]]))), torch.ones(3, 1)
+    with load(module, tmp_path, args=(x,), grad=True) as model:
+        assert_like_autograd(model, module, x)
+
+
 def teacher_and_student(module, x):
     with torch.no_grad():
         target = module.first(x)
