@@ -119,6 +119,7 @@ for _name in ("add", "sub"):
     computes(*_both(_name))(partial(_with_alpha, _name))
 for _name in ("mul", "div"):
     computes(*_both(_name))(partial(_binary, _name))
+computes(*_both("true_divide"))(partial(_binary, "div"))  # backward graphs divide by a dynamic size with it
 for _name in ("min", "max"):
     computes(f"{_name}imum")(partial(_binary, _name))
 for _name in ("and", "or", "xor"):
