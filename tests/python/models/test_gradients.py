@@ -20,11 +20,24 @@ def export(workload, path):
     return path
 
 
+CONVOLUTIONAL = ("resnet50", "mobilenet")
+LONG = [(name, "f32") for name in exports.NAMES if name not in CONVOLUTIONAL]
+LONG += [(name, form) for name in CONVOLUTIONAL for form in ("f64", "smooth f32")]
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [*SMALL, *(pytest.param(name, marks=pytest.mark.long) for name in exports.NAMES)])
-def test_both_sources(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "form"), [*((name, "f32") for name in SMALL), *(pytest.param(*x, marks=pytest.mark.long) for x in LONG)]
+)
+def test_both_sources(name, form, tmp_path, monkeypatch):
     monkeypatch.setattr(workloads, "WORKLOADS", workloads.WORKLOADS | SMALL)
     workload = workloads.build(name)
+    if form == "smooth f32":
+        losses.round_off_kinks(workload.module)
+    if form == "f64":
+        workload.module.double()
+        for inputs in (workload.example, *workload.cases.values()):
+            inputs["image"] = inputs["image"].double()
     module, inputs = losses.WithLoss(workload), list(workload.cases.values())[:2][-1]
     losses.backward(module, module, inputs)
     expected = losses.gradients(module)
@@ -34,7 +47,7 @@ def test_both_sources(name, tmp_path, monkeypatch):
         with tare.load(artifact) as model:
             outputs = model.run(losses.feed(model, inputs))
         assert sorted(list(outputs)[1:]) == sorted(expected)
-        print(name, artifact.stem, error := losses.gradient_error(outputs, expected))
+        print(name, form, artifact.stem, error := losses.gradient_error(outputs, expected))
         assert error <= 1e-3
     for file in tmp_path.iterdir():
         file.unlink()
