@@ -84,8 +84,8 @@ void tare_matmul(const tare_abi_call *call, tare_gemm_shape shape, int batch_ran
     bool dots = right.row_stride == 1 && left.column_stride == 1 &&
                 (tare_is_narrow(shape.depth, shape.columns) || (shape.rows <= 3 && shape.depth >= 4 * TARE_LANES));
     bool used_once = right.column_stride == 1 && shape.rows <= TARE_TILE_ROWS;
-    tare_layout layout = {1,   shape.columns, 1, shape.depth, dots ? shape.depth : tare_depth_block(shape.depth, 1),
-                          dots};
+    int64_t block = dots ? shape.depth : tare_depth_block(shape.depth, 1, TARE_DEPTH_BLOCK);
+    tare_layout layout = {1, shape.columns, 1, shape.depth, block, dots};
     if (epilogue && epilogue->exact) layout = tare_exact_layout(1, shape.columns, 1, shape.depth);
     tare_product product = product_of(shape, layout, left);
     product.right = right;

@@ -10,15 +10,16 @@ bool tare_is_narrow(int64_t depth, int64_t columns) {
     return columns < TARE_LANES && columns * (2 * tare_divide_up(depth, TARE_LANES) + across_lanes) < depth;
 }
 
-int64_t tare_depth_block(int64_t depth, int64_t taps) {
-    if (depth * taps <= TARE_DEPTH_BLOCK) return tare_most(depth, 1);
-    int64_t blocks = tare_divide_up(depth * taps, TARE_DEPTH_BLOCK);
+int64_t tare_depth_block(int64_t depth, int64_t taps, int64_t most) {
+    if (depth * taps <= most) return tare_most(depth, 1);
+    int64_t blocks = tare_divide_up(depth * taps, most);
     return tare_least(tare_round_up(tare_divide_up(depth, blocks), TARE_CACHE_LINE / sizeof(float)), depth);
 }
 
 tare_layout tare_layout_for(int64_t groups, int64_t columns, int64_t taps, int64_t depth) {
     bool narrow = tare_is_narrow(depth, columns);
-    return (tare_layout){groups, columns, taps, depth, narrow ? depth : tare_depth_block(depth, taps), narrow};
+    int64_t block = narrow ? depth : tare_depth_block(depth, taps, TARE_PACKED_DEPTH_BLOCK);
+    return (tare_layout){groups, columns, taps, depth, block, narrow};
 }
 
 /* ---- One block ---- */

@@ -4,8 +4,9 @@
 
 #include "kernels/support.h"
 
-/* The most depth, over all taps, that a tile sums before it goes to memory. */
-enum { TARE_DEPTH_BLOCK = 512 };
+/* The most depth, over all taps, that a tile sums before it goes to memory. Deeper blocks end fewer tiles, but leave
+ * room for fewer rows. That suits a right side that is packed beforehand, unless its panels are wide. */
+enum { TARE_DEPTH_BLOCK = 512, TARE_PACKED_DEPTH_BLOCK = TARE_TILE_COLUMNS > 16 ? 512 : 1024 };
 
 /* Tasks that pack are small even for one thread, since an update rests between them. */
 enum { TARE_PACK_TASK_ELEMENTS = 64 << 10 };
@@ -25,8 +26,8 @@ typedef struct tare_layout {
 /* Whether dot products along depth beat a tile with most of its lanes idle. */
 bool tare_is_narrow(int64_t depth, int64_t columns);
 
-/* The size of even blocks. For one tap it is at most TARE_DEPTH_BLOCK. */
-int64_t tare_depth_block(int64_t depth, int64_t taps);
+/* The size of even blocks. For one tap it is at most `most`. */
+int64_t tare_depth_block(int64_t depth, int64_t taps, int64_t most);
 
 tare_layout tare_layout_for(int64_t groups, int64_t columns, int64_t taps, int64_t depth);
 

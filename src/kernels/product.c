@@ -279,7 +279,7 @@ void tare_product_run(const tare_abi_call *call, const tare_product *product) {
     p.group_panels = tare_divide_up(layout->columns, TARE_TILE_COLUMNS);
     p.panels = layout->groups * p.group_panels;
     if (p.instances == 0 || p.tiles == 0 || p.panels == 0) return;
-    int64_t block_rows = TARE_LEFT_BLOCK_ELEMENTS / tare_least(layout->depth_block, TARE_DEPTH_BLOCK);
+    int64_t block_rows = TARE_LEFT_BLOCK_ELEMENTS / tare_least(layout->depth_block, TARE_PACKED_DEPTH_BLOCK);
     p.block_tiles = tare_least(block_rows, TARE_ROW_BLOCK) / TARE_TILE_ROWS;
 
     double cycles = (double)p.instances * cycles_for(product, product->rows, layout->groups * layout->columns);

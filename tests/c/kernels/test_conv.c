@@ -128,7 +128,7 @@ static void layers_of_real_networks(void **state) {
         {2, 1, 3, 40, axis(32, 8, 8, 1, 0, 0), axis(32, 8, 8, 1, 0, 0)},  /* patches */
         {1, 1, 130, 70, same(7, 3, 1), same(7, 3, 1)},                    /* several blocks of depth */
         {2, 1, 24, 80, same(13, 1, 1), same(14, 1, 1)},                   /* pointwise */
-        {1, 1, 600, 20, same(14, 1, 2), same(14, 1, 2)},                  /* strided shortcut */
+        {1, 1, 1100, 20, same(14, 1, 2), same(14, 1, 2)},                 /* strided shortcut */
         {1, 1, 300, 100, same(1, 1, 1), same(1, 1, 1)},                   /* squeeze and excite */
         {2, 144, 144, 144, same(15, 3, 1), same(15, 3, 1)},               /* depthwise */
         {1, 300, 300, 300, same(12, 5, 2), same(12, 5, 2)},               /* depthwise, strided */
