@@ -25,16 +25,6 @@ class WithLoss(nn.Module):
         return (output - torch.arange(output.shape[-1]).float().cos()).square().mean()
 
 
-def round_off_kinks(module: nn.Module) -> None:
-    """Among millions of inputs to ReLU, rounding puts a few on the other side of 0, and each moves the gradients of an
-    untrained convolutional network by far more than rounding does. PyTorch's own differ by 2e-2 of the largest between
-    f32 and f64 for ResNet-50, so f32 gradients can be compared closely only with smooth activations."""
-    for parent in list(module.modules()):
-        for name, child in parent.named_children():
-            if isinstance(child, (nn.ReLU, nn.ReLU6)):
-                setattr(parent, name, nn.Softplus(5))
-
-
 def compile_with_gradients(workload: Workload, path: Path, **options: Any) -> Path:
     example, shapes = tuple(workload.example.values()), (tuple(workload.dynamic_shapes.values()),)
     return tare.compile(WithLoss(workload), path, args=example, dynamic_shapes=shapes, grad=True, **options)

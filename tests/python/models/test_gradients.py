@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-import exports
+import gradient_forms
 import losses
 import tare
 import train_while_serving
@@ -20,24 +20,14 @@ def export(workload, path):
     return path
 
 
-CONVOLUTIONAL = ("resnet50", "mobilenet")
-LONG = [(name, "f32") for name in exports.NAMES if name not in CONVOLUTIONAL]
-LONG += [(name, form) for name in CONVOLUTIONAL for form in ("f64", "smooth f32")]
+LONG = [pytest.param(*case, marks=pytest.mark.long) for case in gradient_forms.CASES]
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("name", "form"), [*((name, "f32") for name in SMALL), *(pytest.param(*x, marks=pytest.mark.long) for x in LONG)]
-)
+@pytest.mark.parametrize(("name", "form"), [*((name, "f32") for name in SMALL), *LONG])
 def test_both_sources(name, form, tmp_path, monkeypatch):
     monkeypatch.setattr(workloads, "WORKLOADS", workloads.WORKLOADS | SMALL)
-    workload = workloads.build(name)
-    if form == "smooth f32":
-        losses.round_off_kinks(workload.module)
-    if form == "f64":
-        workload.module.double()
-        for inputs in (workload.example, *workload.cases.values()):
-            inputs["image"] = inputs["image"].double()
+    workload = gradient_forms.build(name, form)
     module, inputs = losses.WithLoss(workload), list(workload.cases.values())[:2][-1]
     losses.backward(module, module, inputs)
     expected = losses.gradients(module)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch._dynamo import compiled_autograd
 
-import losses
+import gradient_forms
 import workloads
 from jit_checks import fresh_dynamo, watching  # noqa: F401
 
@@ -83,19 +83,6 @@ def test_a_small_module_under_compiled_autograd(name):
 
 @pytest.mark.long
 @pytest.mark.parametrize("training", [False, True], ids=["eval", "train"])
-@pytest.mark.parametrize("name", ["ranker", "minilm", "bert", "gpt2"])
-def test_a_benchmark_module(name, training):
-    compare(*with_example(workloads.build(name)), training)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("training", [False, True], ids=["eval", "train"])
-@pytest.mark.parametrize("form", ["f64", "smooth f32"])
-@pytest.mark.parametrize("name", ["resnet50", "mobilenet"])
-def test_a_convolutional_benchmark_module(name, form, training):
-    module, inputs = with_example(workloads.build(name))
-    if form == "f64":
-        module, inputs = module.double(), {"image": inputs["image"].double()}
-    else:
-        losses.round_off_kinks(module)
-    compare(module, inputs, training)
+@pytest.mark.parametrize(("name", "form"), gradient_forms.CASES)
+def test_a_benchmark_module(name, form, training):
+    compare(*with_example(gradient_forms.build(name, form)), training)
